@@ -1,0 +1,120 @@
+/*
+ * Everything the dataplane counts. Each lcore owns one `struct counters` and is its only writer;
+ * any thread may read it with counters_accumulate.
+ */
+#pragma once
+
+#include "common/policy.h"
+#include "common/verdict.h"
+
+/* Frames that were thrown away, by reason. */
+#define DROPS(X)                                                                                \
+	X(BLACKLISTED, "blacklisted", "from a blacklisted address")                             \
+	X(NOT_OURS, "not_ours", "for another address, VLAN or protocol")                        \
+	X(MALFORMED, "malformed", "with a truncated or contradictory header")                   \
+	X(BAD_CHECKSUM, "bad_checksum", "with a wrong checksum")                                \
+	X(UNFINISHED_CHECKSUM, "unfinished_checksum",                                           \
+	  "whose sender left the checksum to an offload")                                       \
+	X(BAD_SOURCE, "bad_source", "from an address that cannot be answered")                  \
+	X(FRAGMENT, "fragment", "that are IP fragments")                                        \
+	X(CLOSED_PORT, "closed_port", "for a port that no service listens on")                  \
+	X(TINY_MSS, "tiny_mss", "that open with an MSS below 536")                              \
+	X(STRANGER, "stranger", "with neither a connection nor a valid cookie")                 \
+	X(EARLY_SEGMENT, "early_segment", "that overtook a first segment or its refusal")       \
+	X(SPENT_COOKIE, "spent_cookie", "that repeat the first segment of a closed connection") \
+	X(OUT_OF_WINDOW, "out_of_window", "outside their connection's window")                  \
+	X(NO_BUFFER, "no_buffer", "whose data found no free buffer")                            \
+	X(HAND_OVER_FULL, "hand_over_full", "that found another lcore's ring full")             \
+	X(TRANSMIT_FULL, "transmit_full", "that the port had no room to send")                  \
+	X(PORT_MISSED, "port_missed", "that the port lost before an lcore read them")
+
+#define EVENTS(X)                                                                                  \
+	X(FRAMES_RECEIVED, "frames_received", "frames read from ports")                            \
+	X(FRAMES_SENT, "frames_sent", "frames given to ports")                                     \
+	X(FRAMES_HANDED_OVER, "frames_handed_over", "frames passed to another lcore")              \
+	X(BUSY_NS, "busy_ns", "nanoseconds that lcores spent on frames")                           \
+	X(SYNS_ANSWERED, "syns_answered", "SYNs answered with a cookie")                           \
+	X(DOOR_REFUSALS, "door_refusals", "requests refused without a connection")                 \
+	X(REFUSALS_REPEATED, "refusals_repeated", "refusals sent again for a retransmission")      \
+	X(REFUSALS_FORGOTTEN, "refusals_forgotten", "refusals overwritten within 10 s")            \
+	X(ADMISSIONS_FULL, "admissions_full", "connections refused for lack of a cookie entry")    \
+	X(CONNECTIONS_OPENED, "connections_opened", "client connections opened")                   \
+	X(CONNECTIONS_FULL, "connections_full", "connections refused by a full table")             \
+	X(CONNECTIONS_CAPPED, "connections_capped", "connections refused by the cap per address")  \
+	X(CONNECTIONS_EVICTED, "connections_evicted", "idle or unfinished connections evicted")    \
+	X(CLIENT_TIMEOUTS, "client_timeouts", "clients that stopped sending or reading")           \
+	X(BACKEND_CONNECTS, "backend_connects", "backend connections started")                     \
+	X(BACKENDS_FULL, "backends_full", "requests refused for lack of a backend connection")     \
+	X(BACKEND_RETRIES, "backend_retries", "requests moved to another backend connection")      \
+	X(BACKEND_FAILURES, "backend_failures", "admitted requests whose backend failed")          \
+	X(BACKEND_TIMEOUTS, "backend_timeouts", "admitted requests whose backend stayed silent")   \
+	X(RETRANSMISSIONS, "retransmissions", "TCP segments sent again")                           \
+	X(RETRANSMISSION_TIMEOUTS, "retransmission_timeouts", "TCP retransmission timeouts")       \
+	X(TAIL_LOSS_PROBES, "tail_loss_probes", "TCP tail-loss probes")                            \
+	X(PATH_MTU_REDUCTIONS, "path_mtu_reductions", "connections told to send smaller segments") \
+	X(LIMITS_SKIPPED, "limits_skipped", "limits skipped for lack of a free bucket")
+
+/* Levels that rise and fall. */
+#define GAUGES(X)                                                                              \
+	X(CONNECTIONS, "connections", "open client connections")                               \
+	X(UNFINISHED_CONNECTIONS, "unfinished_connections", "those with no whole request yet") \
+	X(BACKEND_CONNECTIONS, "backend_connections", "open backend connections")              \
+	X(BUFFERS, "buffers", "2 KB buffers holding bytes in flight")
+
+enum drop_reason {
+#define X(id, name, help) DROP_##id,
+	DROPS(X)
+#undef X
+	DROP_COUNT
+};
+
+enum counted_event {
+#define X(id, name, help) EVENT_##id,
+	EVENTS(X)
+#undef X
+	EVENT_COUNT
+};
+
+enum gauge {
+#define X(id, name, help) GAUGE_##id,
+	GAUGES(X)
+#undef X
+	GAUGE_COUNT
+};
+
+struct counters {
+	uint64_t drops[DROP_COUNT];
+	uint64_t events[EVENT_COUNT];
+	uint64_t gauges[GAUGE_COUNT];
+	uint64_t requests[POLICY_MAX_ROUTES][VERDICT_COUNT];
+};
+
+struct counter_description {
+	const char *name;
+	const char *help;
+};
+
+extern const struct counter_description drop_descriptions[DROP_COUNT];
+extern const struct counter_description event_descriptions[EVENT_COUNT];
+extern const struct counter_description gauge_descriptions[GAUGE_COUNT];
+
+/* With one writer, a plain add and a whole-word store are enough: no locked instruction. */
+#define COUNTER_SET(counter, value) __atomic_store_n(&(counter), (value), __ATOMIC_RELAXED)
+#define COUNTER_ADD(counter, amount) COUNTER_SET(counter, (counter) + (amount))
+
+static inline void count_drop(struct counters *counters, enum drop_reason reason)
+{
+	COUNTER_ADD(counters->drops[reason], 1);
+}
+
+static inline void count_event(struct counters *counters, enum counted_event event)
+{
+	COUNTER_ADD(counters->events[event], 1);
+}
+
+static inline void count_request(struct counters *counters, uint16_t route, enum verdict verdict)
+{
+	COUNTER_ADD(counters->requests[route][verdict], 1);
+}
+
+void counters_accumulate(struct counters *total, const struct counters *live);

@@ -1,0 +1,75 @@
+/*
+ * What the control plane and the dataplane say to each other, over a Unix stream socket.
+ *
+ * `rushgate run` makes the listening socket and starts `rushgate-dataplane FD` with it, so either
+ * process can be replaced while the other runs. The control plane connects and sends CONFIGURE,
+ * a snapshot of each list, and SERVE. The dataplane handles messages in order and speaks only
+ * to answer. Both come from one build, so structures travel as they lie in memory; the receiver
+ * checks every length and index, and hangs up on a bad one.
+ */
+#pragma once
+
+#include "common/counters.h"
+#include "common/settings.h"
+
+#define MESSAGE_VERSION 1
+#define MESSAGE_MAX_BYTES (32u << 20)
+
+/* Entries of the first two are `struct prefix` without host bits. An item is a length byte and
+ * text. */
+enum list_id {
+	LIST_BLACKLIST,
+	LIST_ALLOWLIST,
+	LIST_SOLD_OUT,
+	LIST_COUNT
+};
+
+enum message_type {
+	/* `struct settings`, then `struct policy`. A dataplane that already has them keeps its own.
+	 */
+	MESSAGE_CONFIGURE = 1,
+	/* Entries for the live list. Adding one twice, or removing an absent one, does nothing. */
+	MESSAGE_ADD,
+	MESSAGE_REMOVE,
+	/* BEGIN empties the list's spare, ENTRIES fill it, and COMMIT makes it the live one. */
+	MESSAGE_SNAPSHOT_BEGIN,
+	MESSAGE_SNAPSHOT_ENTRIES,
+	MESSAGE_SNAPSHOT_COMMIT,
+	/* Start reading the ports, if not yet. */
+	MESSAGE_SERVE,
+	/* Answered by STATE once all earlier messages have taken effect on every lcore. */
+	MESSAGE_GET_STATE,
+	MESSAGE_STATE, /* `struct dataplane_state` */
+	MESSAGE_GET_COUNTERS,
+	MESSAGE_COUNTERS, /* `struct counters`, summed over lcores */
+};
+
+struct message_header {
+	uint8_t version;
+	uint8_t type;
+	uint16_t list;   /* for the messages about one */
+	uint32_t length; /* of what follows */
+};
+
+struct list_state {
+	uint64_t entries;
+	uint64_t rejected; /* additions that found the list full, since start */
+};
+
+struct port_state {
+	char driver[32];
+	uint8_t mac[6];
+	uint16_t queues;
+	bool link_up;
+	bool rss;
+	bool checksum_offload;
+};
+
+struct dataplane_state {
+	int32_t pid;
+	bool serving;
+	bool hugepages;
+	struct port_state ports[SETTINGS_MAX_PORTS];
+	struct list_state lists[LIST_COUNT];
+	char warning[256]; /* a problem on the wire with its remedy, or empty */
+};

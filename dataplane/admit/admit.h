@@ -1,0 +1,74 @@
+/*
+ * The judge: decides a request from the policy, the lists and the token buckets. It knows nothing
+ * of packets. One judge serves the whole box; each thread brings its own workspace.
+ */
+#pragma once
+
+#include "admit/lists.h"
+#include "http/head.h"
+
+struct judge;
+struct admit_workspace;
+
+/* Borrows the policy and the lists. NULL when memory is short. */
+struct judge *judge_create(const struct policy *policy, const struct lists *lists,
+			   uint32_t bucket_capacity, const struct hash_key *key);
+void judge_destroy(struct judge *judge);
+
+/* Events such as skipped limits go to `counters`. Requests are for the caller to count. */
+struct admit_workspace *admit_workspace_create(struct counters *counters);
+void admit_workspace_destroy(struct admit_workspace *workspace);
+
+struct admit_request {
+	const struct policy_service *service;
+	struct address client;
+	const struct http_request *http;
+	struct span body;       /* whole and without chunk framing, when has_body */
+	bool has_body;          /* false while any of it is still to come */
+	bool client_is_cleared; /* the caller has just found that the lists do not block it */
+};
+
+enum ruling_kind {
+	RULING_ADMIT,
+	RULING_REFUSE,
+	RULING_NEEDS_BODY, /* the head refuses nothing, and a key may be in the body: ask again */
+};
+
+struct ruling {
+	enum ruling_kind kind;
+	enum reply_kind reply;  /* of a refusal */
+	uint32_t retry_after_s; /* 0: none */
+	uint16_t route;         /* always set; an index into the policy's routes */
+};
+
+enum admit_mode {
+	ADMIT_CHECK, /* write nothing */
+	ADMIT_SPEND, /* on admission, take a token from every bucket; otherwise from none */
+};
+
+/* A request reduced to what the tables are asked. It borrows nothing from the request. */
+struct admit_case {
+	struct ruling ruling; /* so far */
+	uint8_t bucket_count;
+	struct {
+		uint64_t key;
+		const struct policy_limit *limit;
+	} buckets[POLICY_MAX_REQUEST_LIMITS];
+};
+
+/* Two halves, so that a burst can prepare all its requests while their buckets are fetched. */
+void admit_prepare(const struct judge *judge, struct admit_workspace *workspace,
+		   const struct admit_request *request, struct admit_case *prepared);
+struct ruling admit_decide(struct judge *judge, struct admit_workspace *workspace,
+			   const struct admit_case *prepared, enum admit_mode mode,
+			   uint64_t now_ns);
+
+static inline struct ruling admit(struct judge *judge, struct admit_workspace *workspace,
+				  const struct admit_request *request, enum admit_mode mode,
+				  uint64_t now_ns)
+{
+	struct admit_case prepared;
+
+	admit_prepare(judge, workspace, request, &prepared);
+	return admit_decide(judge, workspace, &prepared, mode, now_ns);
+}

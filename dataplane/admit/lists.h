@@ -1,0 +1,38 @@
+/*
+ * The blacklist, the allowlist and the sold-out items. One thread that is not an lcore writes;
+ * any number of lcores read at the same time, without locks.
+ */
+#pragma once
+
+#include "common/hash.h"
+#include "common/message.h"
+
+struct lists;
+
+/* NULL when memory is short. */
+struct lists *lists_create(const struct table_sizes *sizes, const struct hash_key *key);
+void lists_destroy(struct lists *lists);
+
+/* Starts fetching what lists_blocks will read. */
+void lists_prefetch(const struct lists *lists, const struct address *address);
+/* On the blacklist and not on the allowlist. */
+bool lists_blocks(const struct lists *lists, const struct address *address);
+bool lists_allows(const struct lists *lists, const struct address *address);
+bool lists_sold_out(const struct lists *lists, struct span item);
+
+enum list_edit {
+	LIST_ADD,
+	LIST_REMOVE,
+	LIST_ADD_TO_SPARE,
+};
+
+/* For the writer. An addition that finds the list full is left out and counted as rejected. */
+void lists_edit_prefix(struct lists *lists, enum list_id list, enum list_edit edit,
+		       const struct prefix *prefix);
+void lists_edit_item(struct lists *lists, enum list_id list, enum list_edit edit, struct span item);
+
+void lists_clear_spare(struct lists *lists, enum list_id list);
+/* The old list becomes the spare: let every reader finish its burst before clearing that. */
+void lists_publish_spare(struct lists *lists, enum list_id list);
+
+struct list_state lists_state(const struct lists *lists, enum list_id list);

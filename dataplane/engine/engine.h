@@ -1,0 +1,39 @@
+/*
+ * The whole packet path of one lcore. Frames and the time go in; frames and the next deadline come
+ * out. An engine does no I/O, reads no clock, allocates only when created, and belongs to one
+ * thread. The engines of a box share nothing but the judge and the lists.
+ */
+#pragma once
+
+#include "admit/admit.h"
+#include "net/frame.h"
+
+#define ENGINE_MAX_BURST 32
+
+struct engine;
+
+/* What the pointers name must outlive the engine. */
+struct engine_settings {
+	const struct settings *settings;
+	const struct policy *policy;
+	const struct lists *lists;
+	struct judge *judge;
+	const struct hash_key *secret; /* the same for every engine of the box */
+	struct counters *counters;     /* this lcore's own */
+	uint8_t lcore;                 /* from 0 to settings->lcore_count - 1 */
+	struct port_traits ports[SETTINGS_MAX_PORTS];
+	struct frame_output output;
+};
+
+/* NULL when memory is short. */
+struct engine *engine_create(const struct engine_settings *settings);
+void engine_destroy(struct engine *engine);
+
+/* Handles up to ENGINE_MAX_BURST frames and sets the fate of each. Time never goes back. */
+void engine_receive(struct engine *engine, struct frame *frames, unsigned count, uint64_t now_ns);
+
+/* Does what is due. Cheap when nothing is, so a polling driver calls it on every turn. */
+void engine_advance(struct engine *engine, uint64_t now_ns);
+
+/* When engine_advance may next have work, for a driver that sleeps or skips time. */
+uint64_t engine_next_deadline(const struct engine *engine);

@@ -1,0 +1,34 @@
+/*
+ * Writes a parsed head again for its next hop, always as HTTP/1.1. Hop-by-hop fields go, framing
+ * is stated afresh, and every other line passes as it came.
+ */
+#pragma once
+
+#include "common/address.h"
+#include "http/head.h"
+
+/* Each writer needs this much more room than the head it was given, and returns the length. */
+#define HTTP_FORWARD_GROWTH_BYTES 1024
+
+struct http_origin {
+	struct address peer; /* who is appended to X-Forwarded-For */
+	bool is_trusted;     /* keep what the request's own X-Forwarded-For and -Proto say */
+	struct socket_address listener; /* the Host of a request that names none */
+};
+
+/* Drops Expect, which the gateway answers itself. The body keeps its framing. */
+size_t http_forward_request(char *out, const struct http_request *request,
+			    const struct http_origin *origin);
+
+struct http_recipient {
+	enum http_framing framing; /* of the body as the client will get it */
+	bool is_http10;
+	bool keep_alive;
+};
+
+/* Also for 1xx, where the recipient's framing and keep_alive do not apply. */
+size_t http_forward_response(char *out, const struct http_response *response,
+			     const struct http_recipient *recipient);
+
+/* Writes the last chunk and the section, less the fields that a trailer must not carry. */
+size_t http_forward_trailers(char *out, const struct http_head *trailers);

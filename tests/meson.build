@@ -1,0 +1,12 @@
+cmocka = dependency('cmocka')
+test_base = declare_dependency(include_directories: '.', dependencies: [cmocka, threads])
+
+subdir('unit/common')
+subdir('unit/controlplane')
+subdir('unit/http')
+subdir('unit/admit')
+subdir('unit/engine')
+subdir('simulator')
+if get_option('fuzzers')
+	subdir('fuzz')
+endif
