@@ -1,0 +1,84 @@
+"""Every test gets a lab of its own, and fails if Rushgate crashes in it or exits badly.
+
+Mark a test or a module `pytest.mark.lab(router=True, two_ports=True)` for a larger topology.
+"""
+
+import os
+
+import pytest
+
+from lab.backend import Backend
+from lab.gateway import Gateway, shop_config
+from lab.network import Lab, interrupt_on_termination
+from lab.process import LabError
+from lab.servers import Nginx, Redis
+
+
+def pytest_configure():
+    interrupt_on_termination()
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item, call):
+    report = (yield).get_result()
+    if report.skipped:
+        report.outcome = "failed"
+        report.longrepr = f"a test that cannot run fails: {report.longrepr}"
+    lab = item.funcargs.get("lab")
+    if report.failed and lab:
+        for log in sorted(lab.directory.glob("*.log")):
+            report.sections.append((log.name, log.read_text(errors="replace")[-4000:]))
+        for gateway in item.funcargs.get("gateways", []):
+            report.sections.append(("rushgate stats", describe_counters(gateway)))
+
+
+def describe_counters(gateway):
+    try:
+        stats = gateway.stats()
+    except LabError as error:
+        return str(error)
+    return "\n".join(f"{group}: { {name: n for name, n in stats[group].items() if n} }"
+                     for group in ("requests", "drops", "events", "gauges"))
+
+
+@pytest.fixture
+def lab(request):
+    marker = request.node.get_closest_marker("lab")
+    with Lab(**(marker.kwargs if marker else {})) as built:
+        yield built
+
+
+@pytest.fixture
+def gateways():
+    """Those that start_gateway has started."""
+    return []
+
+
+@pytest.fixture
+def start_gateway(lab, gateways):
+    """Takes the arguments of shop_config, and returns a Gateway that is serving."""
+    def start(routes=(), **changes):
+        gateways.append(Gateway(lab, shop_config(lab, routes, **changes)))
+        return gateways[-1].start()
+    return start
+
+
+@pytest.fixture
+def backend(lab):
+    return Backend(lab)
+
+
+@pytest.fixture
+def nginx(lab):
+    return Nginx(lab).start()
+
+
+@pytest.fixture
+def redis(lab):
+    return Redis(lab).start()
+
+
+@pytest.fixture
+def long_run():
+    """Whether `scripts/test.sh --long` asked for more than the quick amounts."""
+    return os.environ.get("RUSHGATE_LONG") == "1"
