@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "admit/buckets.h"
 #include "admit/lists.h"
 #include "http/head.h"
 
@@ -50,10 +51,7 @@ enum admit_mode {
 struct admit_case {
 	struct ruling ruling; /* so far */
 	uint8_t bucket_count;
-	struct {
-		uint64_t key;
-		const struct policy_limit *limit;
-	} buckets[POLICY_MAX_REQUEST_LIMITS];
+	struct bucket_claim buckets[POLICY_MAX_REQUEST_LIMITS];
 };
 
 /* Two halves, so that a burst can prepare all its requests while their buckets are fetched. */

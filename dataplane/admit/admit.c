@@ -1,0 +1,142 @@
+#include "admit/admit.h"
+
+#include "admit/limiter.h"
+#include "common/memory.h"
+
+/* The path, the item, and the two values that a lookup compares, each at its largest. */
+#define SCRATCH_BYTES (2 * (POLICY_MAX_HEAD_BYTES + POLICY_MAX_INSPECTED_BODY_BYTES))
+
+struct judge {
+	struct hash_key key;
+	const struct policy *policy;
+	const struct lists *lists;
+	struct buckets buckets;
+	struct router router;
+	struct limiter limiter;
+};
+
+struct admit_workspace {
+	struct counters *counters;
+	char scratch[SCRATCH_BYTES];
+};
+
+struct judge *judge_create(const struct policy *policy, const struct lists *lists,
+			   uint32_t bucket_capacity, const struct hash_key *key)
+{
+	struct judge *judge = table_allocate(1, sizeof(*judge));
+
+	if (!judge)
+		return NULL;
+	judge->policy = policy;
+	judge->lists = lists;
+	hash_key_derive(&judge->key, key, "judge");
+	limiter_init(&judge->limiter, policy, &judge->key);
+	if (router_init(&judge->router, policy, &judge->key) &&
+	    buckets_init(&judge->buckets, bucket_capacity))
+		return judge;
+	judge_destroy(judge);
+	return NULL;
+}
+
+void judge_destroy(struct judge *judge)
+{
+	if (!judge)
+		return;
+	buckets_release(&judge->buckets);
+	router_release(&judge->router);
+	table_free(judge);
+}
+
+struct admit_workspace *admit_workspace_create(struct counters *counters)
+{
+	struct admit_workspace *workspace = table_allocate(1, sizeof(*workspace));
+
+	if (workspace)
+		workspace->counters = counters;
+	return workspace;
+}
+
+void admit_workspace_destroy(struct admit_workspace *workspace)
+{
+	table_free(workspace);
+}
+
+static void refuse(struct admit_case *prepared, enum reply_kind reply)
+{
+	prepared->ruling.kind = RULING_REFUSE;
+	prepared->ruling.reply = reply;
+	prepared->bucket_count = 0;
+}
+
+static bool is_sold_out(const struct judge *judge, const struct route_match *match)
+{
+	return match->item.state == KEY_FOUND &&
+	       !judge->policy->routes[match->route].ignores_sold_out &&
+	       lists_sold_out(judge->lists, match->item.text);
+}
+
+/* `match` is NULL while the choice of route waits for the body. */
+static void prepare_stock_and_limits(const struct judge *judge, const struct key_reader *reader,
+				     const struct route_match *match, struct admit_case *prepared)
+{
+	bool sold_out = match && is_sold_out(judge, match);
+	enum claims_outcome claims = CLAIMS_COMPLETE;
+
+	/* Only an invalid key outranks a sold-out item, so most of these need no key read. */
+	if (!sold_out || judge->limiter.keys_can_clash[match->route])
+		claims = limiter_claim(&judge->limiter, judge->lists, reader, match, prepared);
+
+	if (claims == CLAIMS_INVALID)
+		refuse(prepared, REPLY_INVALID);
+	else if (sold_out)
+		refuse(prepared, REPLY_SOLD_OUT);
+	else if (claims == CLAIMS_AWAIT_BODY)
+		prepared->ruling.kind = RULING_NEEDS_BODY;
+
+	for (unsigned i = 0; i < prepared->bucket_count; i++)
+		buckets_prefetch(&judge->buckets, prepared->buckets[i].key);
+}
+
+void admit_prepare(const struct judge *judge, struct admit_workspace *workspace,
+		   const struct admit_request *request, struct admit_case *prepared)
+{
+	struct http_scratch scratch = {.bytes = workspace->scratch, .capacity = SCRATCH_BYTES};
+	struct key_reader reader = {judge->policy, &judge->key, request, &scratch};
+	struct route_match match;
+	enum route_outcome outcome = router_match(&judge->router, &reader, &match);
+
+	prepared->ruling = (struct ruling){.kind = RULING_ADMIT, .route = match.route};
+	prepared->bucket_count = 0;
+	if (!request->client_is_cleared && lists_blocks(judge->lists, &request->client))
+		refuse(prepared, REPLY_BLACKLISTED);
+	else if (outcome == ROUTE_INVALID)
+		refuse(prepared, REPLY_INVALID);
+	else
+		prepare_stock_and_limits(judge, &reader, outcome == ROUTE_CHOSEN ? &match : NULL,
+					 prepared);
+}
+
+struct ruling admit_decide(struct judge *judge, struct admit_workspace *workspace,
+			   const struct admit_case *prepared, enum admit_mode mode, uint64_t now_ns)
+{
+	if (prepared->bucket_count == 0)
+		return prepared->ruling;
+
+	uint64_t wait_ns =
+		buckets_check(&judge->buckets, prepared->buckets, prepared->bucket_count, now_ns);
+	if (wait_ns == 0 && mode == ADMIT_SPEND && prepared->ruling.kind == RULING_ADMIT) {
+		struct bucket_spending spending = buckets_spend(&judge->buckets, prepared->buckets,
+								prepared->bucket_count, now_ns);
+
+		wait_ns = spending.wait_ns;
+		COUNTER_ADD(workspace->counters->events[EVENT_LIMITS_SKIPPED], spending.skipped);
+	}
+	if (wait_ns == 0)
+		return prepared->ruling;
+	return (struct ruling){
+		.kind = RULING_REFUSE,
+		.reply = REPLY_RATE_LIMITED,
+		.retry_after_s = (uint32_t)MIN((wait_ns + NS_PER_S - 1) / NS_PER_S, UINT32_MAX),
+		.route = prepared->ruling.route,
+	};
+}

@@ -1,0 +1,254 @@
+/*
+ * A bucket is GCRA's one word: the time at which it will be full again. A full bucket and an
+ * absent one mean the same, so a full one may be overwritten and nothing needs sweeping.
+ *
+ * A key belongs to one group, whose lock covers finding, creating and spending its bucket. In the
+ * group it prefers one cache line, which is where a refusal nearly always finds it.
+ */
+#include "admit/buckets.h"
+
+#include <immintrin.h>
+#include <sched.h>
+#include <stdatomic.h>
+
+#include "common/hash.h"
+#include "common/memory.h"
+
+#define LINE_SLOTS 4
+#define OPEN_LINES 12
+#define OPEN_SLOTS (OPEN_LINES * LINE_SLOTS)
+#define RESERVED_SLOTS 8 /* for each of BUCKET_ITEM and BUCKET_ADDRESS */
+#define GROUP_SLOTS (OPEN_SLOTS + 2 * RESERVED_SLOTS)
+
+/* Keys a group at the stated capacity. About one key in 50,000 then finds its group full. */
+#define GROUP_LOAD 28
+
+/* Several times what a running holder needs. */
+#define SPINS_BEFORE_YIELD 128
+
+struct bucket {
+	_Atomic uint64_t key;
+	_Atomic uint64_t full_at_ns;
+};
+
+struct bucket_group {
+	/*
+	 * The time of the latest spending. An lcore whose clock is behind uses this one: by its
+	 * own, the last token of a burst would seem to lie in the future.
+	 */
+	_Atomic uint64_t clock_ns;
+	atomic_bool locked;
+	_Atomic uint8_t strays[OPEN_LINES]; /* keys that prefer this line and lie in another */
+	_Alignas(CACHE_LINE_BYTES) struct bucket slots[GROUP_SLOTS];
+};
+
+bool buckets_init(struct buckets *buckets, uint32_t capacity)
+{
+	buckets->group_count = capacity / GROUP_LOAD + 1;
+	buckets->groups = table_allocate(buckets->group_count, sizeof(struct bucket_group));
+	return buckets->groups != NULL;
+}
+
+void buckets_release(struct buckets *buckets)
+{
+	table_free(buckets->groups);
+}
+
+static struct bucket_group *group_of(const struct buckets *buckets, uint64_t key)
+{
+	return &buckets->groups[hash_reduce(key, buckets->group_count)];
+}
+
+static unsigned home_line(uint64_t key)
+{
+	return hash_reduce(key << 32, OPEN_LINES);
+}
+
+void buckets_prefetch(const struct buckets *buckets, uint64_t key)
+{
+	const struct bucket_group *group = group_of(buckets, key);
+
+	__builtin_prefetch(group);
+	__builtin_prefetch(&group->slots[home_line(key) * LINE_SLOTS]);
+}
+
+static inline struct bucket *find_among(struct bucket *slots, unsigned count, uint64_t key)
+{
+	for (unsigned i = 0; i < count; i++)
+		if (slots[i].key == key)
+			return &slots[i];
+	return NULL;
+}
+
+static inline struct bucket *find_bucket(struct bucket_group *group, uint64_t key)
+{
+	unsigned home = home_line(key);
+	struct bucket *bucket = find_among(&group->slots[home * LINE_SLOTS], LINE_SLOTS, key);
+
+	if (bucket || group->strays[home] == 0)
+		return bucket;
+	return find_among(group->slots, GROUP_SLOTS, key);
+}
+
+static uint64_t group_time(const struct bucket_group *group, uint64_t now_ns)
+{
+	uint64_t clock_ns = group->clock_ns;
+
+	return MAX(now_ns, clock_ns);
+}
+
+/* Without the lock this may miss a spending in progress, but it never refuses wrongly. */
+static inline uint64_t wait_for(struct bucket_group *group, const struct bucket_claim *claim,
+				uint64_t now_ns)
+{
+	const struct bucket *bucket = find_bucket(group, claim->key);
+
+	if (!bucket)
+		return 0;
+	uint64_t full_at_ns = bucket->full_at_ns;
+	if (UNLIKELY(bucket->key != claim->key))
+		return 0; /* just evicted: that time was another key's */
+
+	uint64_t latest_ns =
+		group_time(group, now_ns) + (claim->limit->burst - 1) * claim->limit->interval_ns;
+	return full_at_ns > latest_ns ? full_at_ns - latest_ns : 0;
+}
+
+uint64_t buckets_check(const struct buckets *buckets, const struct bucket_claim *claims,
+		       unsigned count, uint64_t now_ns)
+{
+	uint64_t longest_ns = 0;
+
+	for (unsigned i = 0; i < count; i++) {
+		uint64_t wait_ns = wait_for(group_of(buckets, claims[i].key), &claims[i], now_ns);
+
+		longest_ns = MAX(longest_ns, wait_ns);
+	}
+	return longest_ns;
+}
+
+static void group_lock(struct bucket_group *group)
+{
+	while (atomic_exchange_explicit(&group->locked, true, memory_order_acquire)) {
+		for (unsigned spins = 0; group->locked; spins++) {
+			if (spins < SPINS_BEFORE_YIELD)
+				_mm_pause();
+			else
+				sched_yield(); /* the holder may be waiting for this very CPU */
+		}
+	}
+}
+
+/* Each group once, in address order, so that two spenders cannot deadlock. Returns how many. */
+static unsigned lock_groups(const struct buckets *buckets, const struct bucket_claim *claims,
+			    unsigned count, struct bucket_group **held)
+{
+	for (unsigned held_count = 0;; held_count++) {
+		struct bucket_group *lowest = NULL;
+
+		for (unsigned i = 0; i < count; i++) {
+			struct bucket_group *group = group_of(buckets, claims[i].key);
+
+			if ((held_count == 0 || group > held[held_count - 1]) &&
+			    (!lowest || group < lowest))
+				lowest = group;
+		}
+		if (!lowest)
+			return held_count;
+		group_lock(lowest);
+		held[held_count] = lowest;
+	}
+}
+
+static struct bucket *find_refilled(struct bucket *slots, unsigned count, uint64_t now_ns)
+{
+	for (unsigned i = 0; i < count; i++)
+		if (slots[i].full_at_ns <= now_ns)
+			return &slots[i];
+	return NULL;
+}
+
+static struct bucket *find_room(struct bucket_group *group, uint64_t key)
+{
+	uint64_t now_ns = group->clock_ns;
+	enum bucket_kind kind = key & BUCKET_KIND_MASK;
+	struct bucket *slot =
+		find_refilled(&group->slots[home_line(key) * LINE_SLOTS], LINE_SLOTS, now_ns);
+
+	if (!slot)
+		slot = find_refilled(group->slots, OPEN_SLOTS, now_ns);
+	if (!slot && kind != BUCKET_OTHER)
+		slot = find_refilled(
+			&group->slots[OPEN_SLOTS + (kind - BUCKET_ITEM) * RESERVED_SLOTS],
+			RESERVED_SLOTS, now_ns);
+	return slot;
+}
+
+static struct bucket *create_bucket(struct bucket_group *group, uint64_t key)
+{
+	struct bucket *slot = find_room(group, key);
+
+	if (!slot)
+		return NULL;
+
+	unsigned line = (unsigned)(slot - group->slots) / LINE_SLOTS;
+	uint64_t evicted = slot->key;
+	if (evicted != 0 && home_line(evicted) != line)
+		group->strays[home_line(evicted)]--;
+	if (home_line(key) != line)
+		group->strays[home_line(key)]++;
+	atomic_store_explicit(&slot->key, key, memory_order_release);
+	return slot;
+}
+
+static void take_token(const struct bucket_group *group, struct bucket *bucket,
+		       const struct policy_limit *limit)
+{
+	uint64_t full_at_ns = group_time(group, bucket->full_at_ns) + limit->interval_ns;
+
+	atomic_store_explicit(&bucket->full_at_ns, full_at_ns, memory_order_release);
+}
+
+/* Buckets that exist go first, lest a new one evict a refilled bucket of the same request. */
+static unsigned take_tokens(const struct buckets *buckets, const struct bucket_claim *claims,
+			    unsigned count, uint64_t now_ns)
+{
+	const struct bucket_claim *absent[POLICY_MAX_REQUEST_LIMITS];
+	unsigned absent_count = 0, skipped = 0;
+
+	for (unsigned i = 0; i < count; i++) {
+		struct bucket_group *group = group_of(buckets, claims[i].key);
+		struct bucket *bucket = find_bucket(group, claims[i].key);
+
+		atomic_store_explicit(&group->clock_ns, group_time(group, now_ns),
+				      memory_order_release);
+		if (bucket)
+			take_token(group, bucket, claims[i].limit);
+		else
+			absent[absent_count++] = &claims[i];
+	}
+	for (unsigned i = 0; i < absent_count; i++) {
+		struct bucket_group *group = group_of(buckets, absent[i]->key);
+		struct bucket *bucket = create_bucket(group, absent[i]->key);
+
+		if (bucket)
+			take_token(group, bucket, absent[i]->limit);
+		else
+			skipped++;
+	}
+	return skipped;
+}
+
+struct bucket_spending buckets_spend(struct buckets *buckets, const struct bucket_claim *claims,
+				     unsigned count, uint64_t now_ns)
+{
+	struct bucket_group *held[POLICY_MAX_REQUEST_LIMITS];
+	unsigned held_count = lock_groups(buckets, claims, count, held);
+	struct bucket_spending result = {.wait_ns = buckets_check(buckets, claims, count, now_ns)};
+
+	if (result.wait_ns == 0)
+		result.skipped = take_tokens(buckets, claims, count, now_ns);
+	for (unsigned i = 0; i < held_count; i++)
+		atomic_store_explicit(&held[i]->locked, false, memory_order_release);
+	return result;
+}

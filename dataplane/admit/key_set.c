@@ -1,0 +1,108 @@
+#include "admit/key_set.h"
+
+#include <string.h>
+
+#include "common/memory.h"
+
+_Static_assert(sizeof(struct key_line) == CACHE_LINE_BYTES, "a lookup reads one cache line");
+
+bool key_set_init(struct key_set *set, uint32_t capacity)
+{
+	/* Four and a half keys a line: 14.2 bytes each, and few lines overflow even at capacity. */
+	uint32_t line_count = (uint32_t)((uint64_t)capacity * 2 / 9 + 1);
+
+	*set = (struct key_set){.lines = table_allocate(line_count, sizeof(struct key_line)),
+				.line_count = line_count,
+				.capacity = capacity};
+	return set->lines != NULL;
+}
+
+void key_set_release(struct key_set *set)
+{
+	table_free(set->lines);
+}
+
+void key_set_clear(struct key_set *set)
+{
+	if (set->count > 0)
+		memset(set->lines, 0, set->line_count * sizeof(struct key_line));
+	set->count = 0;
+}
+
+static uint64_t stored_form(uint64_t key)
+{
+	return key | 1;
+}
+
+static struct key_line *home_line(const struct key_set *set, uint64_t key)
+{
+	return &set->lines[hash_reduce(key, set->line_count)];
+}
+
+static struct key_line *next_line(const struct key_set *set, struct key_line *line)
+{
+	return line + 1 == set->lines + set->line_count ? set->lines : line + 1;
+}
+
+/* Compares every slot: which one holds a key is a branch that no CPU can predict. */
+static inline bool line_holds(const struct key_line *line, uint64_t stored)
+{
+	bool found = false;
+
+#pragma GCC unroll 7
+	for (unsigned i = 0; i < KEY_SET_LINE_KEYS; i++)
+		found |= line->keys[i] == stored;
+	return found;
+}
+
+static bool line_replace(struct key_line *line, uint64_t old, uint64_t new)
+{
+	for (unsigned i = 0; i < KEY_SET_LINE_KEYS; i++) {
+		if (line->keys[i] == old) {
+			atomic_store_explicit(&line->keys[i], new, memory_order_release);
+			return true;
+		}
+	}
+	return false;
+}
+
+bool key_set_contains(const struct key_set *set, uint64_t key)
+{
+	struct key_line *line = home_line(set, key);
+
+	/* In a tiny set, every line may have been passed. */
+	for (uint32_t left = set->line_count; left > 0; left--) {
+		if (line_holds(line, stored_form(key)))
+			return true;
+		if (LIKELY(line->passed == 0))
+			break;
+		line = next_line(set, line);
+	}
+	return false;
+}
+
+enum set_addition key_set_add(struct key_set *set, uint64_t key)
+{
+	if (key_set_contains(set, key))
+		return SET_ALREADY_THERE;
+	if (set->count == set->capacity)
+		return SET_FULL;
+
+	struct key_line *line = home_line(set, key);
+	for (; !line_replace(line, 0, stored_form(key)); line = next_line(set, line))
+		line->passed++;
+	set->count++;
+	return SET_ADDED;
+}
+
+bool key_set_remove(struct key_set *set, uint64_t key)
+{
+	if (!key_set_contains(set, key))
+		return false;
+
+	struct key_line *line = home_line(set, key);
+	for (; !line_replace(line, stored_form(key), 0); line = next_line(set, line))
+		line->passed--;
+	set->count--;
+	return true;
+}

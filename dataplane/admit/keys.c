@@ -1,0 +1,126 @@
+#include "admit/keys.h"
+
+#include "admit/fingerprint.h"
+
+static bool is_space(char c)
+{
+	return c == ' ' || (c >= '\t' && c <= '\r');
+}
+
+/* Backends skip white space around a number, and in a query "+42" decodes to " 42". */
+static struct span trimmed(struct span text)
+{
+	while (text.length > 0 && is_space(text.data[0]))
+		text = span_after(text, 1);
+	while (text.length > 0 && is_space(text.data[text.length - 1]))
+		text.length--;
+	return text;
+}
+
+static bool integer_canonical(struct span *text, struct http_scratch *scratch)
+{
+	struct span digits = trimmed(*text);
+	bool negative = digits.length > 0 && digits.data[0] == '-';
+
+	if (negative || (digits.length > 0 && digits.data[0] == '+'))
+		digits = span_after(digits, 1);
+	if (digits.length == 0)
+		return false;
+	for (size_t i = 0; i < digits.length; i++)
+		if (digits.data[i] < '0' || digits.data[i] > '9')
+			return false;
+	while (digits.length > 1 && digits.data[0] == '0')
+		digits = span_after(digits, 1);
+
+	*text = digits;
+	if (!negative || digits.data[0] == '0')
+		return true;
+	if (scratch->capacity - scratch->used <= digits.length)
+		return false;
+
+	char *signed_digits = scratch->bytes + scratch->used;
+	signed_digits[0] = '-';
+	span_put(signed_digits + 1, digits);
+	*text = (struct span){signed_digits, digits.length + 1};
+	scratch->used += text->length;
+	return true;
+}
+
+bool item_canonical(enum item_format format, struct span *text, struct http_scratch *scratch)
+{
+	return text->length > 0 && text->length <= POLICY_MAX_ITEM_BYTES &&
+	       (format == ITEM_TEXT || integer_canonical(text, scratch));
+}
+
+static enum http_lookup read_source(const struct key_reader *reader, unsigned index,
+				    struct span *value, bool *awaits_body)
+{
+	const struct policy_source *source = &reader->policy->sources[index];
+	const struct admit_request *request = reader->request;
+	struct http_lookup_input input = {request->http, request->body,
+					  reader->policy->sizes.json_depth};
+
+	if (source->kind == SOURCE_FORM || source->kind == SOURCE_JSON) {
+		if (!http_body_has_source(request->http, source->kind))
+			return HTTP_ABSENT;
+		if (!request->has_body) {
+			*awaits_body = true;
+			return HTTP_ABSENT;
+		}
+	}
+	return http_lookup(&input, source->kind, policy_span(reader->policy, source->name),
+			   reader->scratch, value);
+}
+
+static void item_offer(struct item *item, enum item_format format, struct span text,
+		       struct http_scratch *scratch)
+{
+	bool agrees = item_canonical(format, &text, scratch) &&
+		      (item->state == KEY_ABSENT || span_equal(item->text, text));
+
+	item->state = agrees ? KEY_FOUND : KEY_INVALID;
+	item->text = text;
+}
+
+void item_read(const struct key_reader *reader, const struct policy_route *route,
+	       struct span captured, struct item *item)
+{
+	*item = (struct item){.state = KEY_ABSENT};
+	if (captured.length > 0)
+		item_offer(item, route->item_format, captured, reader->scratch);
+
+	for (unsigned i = 0; i < route->item_sources.count && item->state != KEY_INVALID; i++) {
+		struct span text;
+		enum http_lookup found = read_source(reader, route->item_sources.first + i, &text,
+						     &item->awaits_body);
+
+		if (found == HTTP_AMBIGUOUS)
+			item->state = KEY_INVALID;
+		else if (found == HTTP_FOUND)
+			item_offer(item, route->item_format, text, reader->scratch);
+	}
+}
+
+struct key key_read(const struct key_reader *reader, struct policy_range sources)
+{
+	struct key key = {.state = KEY_ABSENT};
+	size_t scratch_used = reader->scratch->used;
+
+	for (unsigned i = 0; i < sources.count && key.state != KEY_INVALID; i++) {
+		struct span text;
+		enum http_lookup found =
+			read_source(reader, sources.first + i, &text, &key.awaits_body);
+
+		if (found == HTTP_AMBIGUOUS) {
+			key.state = KEY_INVALID;
+		} else if (found == HTTP_FOUND && text.length > 0) {
+			uint64_t fingerprint = fingerprint_text(reader->hash_key, text);
+			bool agrees = key.state == KEY_ABSENT || key.fingerprint == fingerprint;
+
+			key.state = agrees ? KEY_FOUND : KEY_INVALID;
+			key.fingerprint = fingerprint;
+		}
+		reader->scratch->used = scratch_used;
+	}
+	return key;
+}

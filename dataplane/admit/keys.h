@@ -1,0 +1,41 @@
+/* Reads a request's item, and the values that limits count by, from all of their sources. */
+#pragma once
+
+#include "admit/admit.h"
+#include "http/lookup.h"
+
+/* For one request. */
+struct key_reader {
+	const struct policy *policy;
+	const struct hash_key *hash_key;
+	const struct admit_request *request;
+	struct http_scratch *scratch;
+};
+
+enum key_state {
+	KEY_ABSENT, /* an empty item is invalid, and any other empty key absent */
+	KEY_FOUND,
+	KEY_INVALID,
+};
+
+struct item {
+	enum key_state state;
+	bool awaits_body; /* a source is unread: it may yet supply the item, or contradict it */
+	struct span text; /* in its canonical form; borrows the request or the scratch */
+};
+
+struct key {
+	enum key_state state;
+	bool awaits_body;
+	uint64_t fingerprint;
+};
+
+/* The one spelling of an item, which may take room in `scratch`. False if it is not an item. */
+bool item_canonical(enum item_format format, struct span *text, struct http_scratch *scratch);
+
+/* `captured` is the path's {item} segment, or empty. */
+void item_read(const struct key_reader *reader, const struct policy_route *route,
+	       struct span captured, struct item *item);
+
+/* `sources` are of the named kinds. */
+struct key key_read(const struct key_reader *reader, struct policy_range sources);

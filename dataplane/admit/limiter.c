@@ -1,0 +1,193 @@
+#include "admit/limiter.h"
+
+#include "admit/fingerprint.h"
+
+static uint64_t identify_text(const struct policy *policy, const struct hash_key *key,
+			      uint64_t seed, struct policy_text text)
+{
+	return hash_bytes(key, seed, policy->text + text.offset, text.length);
+}
+
+static void identify_limits(struct limiter *limiter, const struct policy *policy,
+			    const struct hash_key *key, uint64_t owner, struct policy_range limits)
+{
+	uint64_t *identities = &limiter->limit_identities[limits.first];
+
+	for (unsigned i = 0; i < limits.count; i++) {
+		struct policy_range parts = policy->limits[limits.first + i].key;
+		uint64_t identity = owner;
+
+		for (unsigned p = parts.first; p < parts.first + parts.count; p++)
+			identity = identify_text(policy, key,
+						 hash_pair(key, identity, policy->sources[p].kind),
+						 policy->sources[p].name);
+		/* "10/s and 100/min per ip" are two limits with one key, told apart by order. */
+		for (unsigned earlier = 0; earlier < i; earlier++)
+			if (identities[earlier] == identity)
+				identity = hash_pair(key, identity, SOURCE_KIND_COUNT);
+		identities[i] = identity;
+	}
+}
+
+/* Of repeated cookies the first counts, so one cookie cannot disagree with itself. */
+static bool sources_can_clash(const struct policy *policy, struct policy_range sources)
+{
+	return sources.count > 1 ||
+	       (sources.count == 1 && policy->sources[sources.first].kind != SOURCE_COOKIE);
+}
+
+static bool limits_can_clash(const struct policy *policy, const struct policy_service *service,
+			     struct policy_range limits)
+{
+	for (unsigned i = 0; i < limits.count; i++) {
+		struct policy_range parts = policy->limits[limits.first + i].key;
+
+		for (uint16_t p = parts.first; p < parts.first + parts.count; p++) {
+			enum source_kind kind = policy->sources[p].kind;
+			struct policy_range named = {p, kind < SOURCE_IP};
+
+			if (sources_can_clash(policy,
+					      kind == SOURCE_USER ? service->user_sources : named))
+				return true;
+		}
+	}
+	return false;
+}
+
+void limiter_init(struct limiter *limiter, const struct policy *policy, const struct hash_key *key)
+{
+	for (unsigned s = 0; s < policy->service_count; s++) {
+		const struct policy_service *service = &policy->services[s];
+		uint64_t service_identity = identify_text(policy, key, 0, service->name);
+
+		identify_limits(limiter, policy, key, service_identity, service->limits);
+		for (unsigned r = service->routes.first; r <= policy_unmatched_route(service);
+		     r++) {
+			const struct policy_route *route = &policy->routes[r];
+			uint64_t identity =
+				identify_text(policy, key, service_identity, route->name);
+
+			limiter->route_identities[r] = identity;
+			identify_limits(limiter, policy, key, identity, route->limits);
+			limiter->keys_can_clash[r] =
+				limits_can_clash(policy, service, service->limits) ||
+				limits_can_clash(policy, service, route->limits);
+		}
+	}
+}
+
+/* One request's progress. What several limits may ask for is worked out once. */
+struct claimant {
+	const struct limiter *limiter;
+	const struct lists *lists;
+	const struct key_reader *reader;
+	const struct route_match *match;
+	struct admit_case *prepared;
+	bool awaits_body;
+	bool knows_user, knows_address;
+	bool is_allowlisted;
+	struct key user;
+	uint64_t address;
+};
+
+static struct key read_part(struct claimant *claimant, uint16_t source)
+{
+	const struct key_reader *reader = claimant->reader;
+	const struct route_match *match = claimant->match;
+
+	switch (reader->policy->sources[source].kind) {
+	case SOURCE_IP:
+		return (struct key){.state = KEY_ABSENT}; /* as every absent part: the address */
+	case SOURCE_USER:
+		if (!claimant->knows_user)
+			claimant->user = key_read(reader, reader->request->service->user_sources);
+		claimant->knows_user = true;
+		return claimant->user;
+	case SOURCE_ITEM:
+		if (!match || match->item.state != KEY_FOUND)
+			return (struct key){KEY_ABSENT, !match || match->item.awaits_body, 0};
+		return (struct key){KEY_FOUND, false,
+				    fingerprint_text(reader->hash_key, match->item.text)};
+	case SOURCE_ROUTE:
+		if (!match)
+			return (struct key){KEY_ABSENT, true, 0};
+		return (struct key){KEY_FOUND, false,
+				    claimant->limiter->route_identities[match->route]};
+	default:
+		return key_read(reader, (struct policy_range){source, 1});
+	}
+}
+
+static void learn_address(struct claimant *claimant)
+{
+	const struct address *client = &claimant->reader->request->client;
+
+	if (claimant->knows_address)
+		return;
+	claimant->knows_address = true;
+	claimant->address = fingerprint_customer(claimant->reader->hash_key, client);
+	claimant->is_allowlisted = lists_allows(claimant->lists, client);
+}
+
+/* A composite key is of the kind of its most easily invented part: the least. */
+static enum bucket_kind kind_of_part(enum source_kind source)
+{
+	if (source == SOURCE_ROUTE)
+		return BUCKET_ADDRESS;
+	return source == SOURCE_ITEM ? BUCKET_ITEM : BUCKET_OTHER;
+}
+
+/* False if a part of the key is invalid. */
+static bool claim_limit(struct claimant *claimant, unsigned index)
+{
+	const struct policy *policy = claimant->reader->policy;
+	const struct policy_limit *limit = &policy->limits[index];
+	uint64_t fingerprint = claimant->limiter->limit_identities[index];
+	enum bucket_kind kind = BUCKET_ADDRESS;
+	bool applies = true;
+
+	for (uint16_t p = limit->key.first; p < limit->key.first + limit->key.count; p++) {
+		struct key part = read_part(claimant, p);
+
+		if (part.state == KEY_INVALID)
+			return false;
+		claimant->awaits_body |= part.awaits_body;
+		if (part.state == KEY_FOUND) {
+			fingerprint = fingerprint_join(fingerprint, part.fingerprint);
+			kind = MIN(kind, kind_of_part(policy->sources[p].kind));
+		} else if (part.awaits_body) {
+			applies = false;
+		} else {
+			learn_address(claimant);
+			fingerprint = fingerprint_join(fingerprint, claimant->address);
+			applies &= !claimant->is_allowlisted;
+		}
+	}
+	if (applies)
+		claimant->prepared->buckets[claimant->prepared->bucket_count++] =
+			(struct bucket_claim){bucket_key(fingerprint, kind), limit};
+	return true;
+}
+
+enum claims_outcome limiter_claim(const struct limiter *limiter, const struct lists *lists,
+				  const struct key_reader *reader, const struct route_match *match,
+				  struct admit_case *prepared)
+{
+	struct claimant claimant = {.limiter = limiter,
+				    .lists = lists,
+				    .reader = reader,
+				    .match = match,
+				    .prepared = prepared,
+				    .awaits_body = !match || match->item.awaits_body};
+	struct policy_range shared = reader->request->service->limits;
+	struct policy_range own =
+		match ? reader->policy->routes[match->route].limits : (struct policy_range){0};
+
+	for (unsigned i = 0; i < shared.count + own.count; i++) {
+		unsigned index = i < shared.count ? shared.first + i : own.first + i - shared.count;
+
+		if (!claim_limit(&claimant, index))
+			return CLAIMS_INVALID;
+	}
+	return claimant.awaits_body ? CLAIMS_AWAIT_BODY : CLAIMS_COMPLETE;
+}

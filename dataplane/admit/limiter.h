@@ -1,0 +1,26 @@
+/* Works out which buckets a request draws on. A limiter is read-only once made. */
+#pragma once
+
+#include "admit/router.h"
+
+struct limiter {
+	/* Fingerprints of names, not indexes: a bucket's key outlives edits to other rules. */
+	uint64_t limit_identities[POLICY_MAX_LIMITS];
+	uint64_t route_identities[POLICY_MAX_ROUTES];
+	/* Whether a request can give two values for a key of the route's or its service's limits.
+	 */
+	bool keys_can_clash[POLICY_MAX_ROUTES];
+};
+
+void limiter_init(struct limiter *limiter, const struct policy *policy, const struct hash_key *key);
+
+enum claims_outcome {
+	CLAIMS_COMPLETE,
+	CLAIMS_AWAIT_BODY, /* those made so far hold whatever the body says */
+	CLAIMS_INVALID,
+};
+
+/* Fills the case's buckets. `match` is NULL while the choice of route waits for the body. */
+enum claims_outcome limiter_claim(const struct limiter *limiter, const struct lists *lists,
+				  const struct key_reader *reader, const struct route_match *match,
+				  struct admit_case *prepared);

@@ -1,0 +1,215 @@
+#include "admit/lists.h"
+
+#include "admit/fingerprint.h"
+#include "admit/prefix_set.h"
+#include "common/memory.h"
+
+/* A list's content: the live one or the spare. */
+struct edition {
+	/* Rises between an addition and a removal. See edition_search. */
+	_Atomic uint32_t turns;
+	bool last_edit_added;
+	struct key_set singles; /* addresses or items */
+	struct prefix_set cidrs;
+};
+
+struct list {
+	struct edition *_Atomic live;
+	struct edition editions[2];
+	uint64_t rejected;
+};
+
+struct lists {
+	struct hash_key key;
+	struct list by_id[LIST_COUNT];
+};
+
+static bool list_init(struct list *list, uint32_t singles, uint32_t cidrs,
+		      const struct hash_key *key)
+{
+	list->live = &list->editions[0];
+	for (size_t i = 0; i < ARRAY_LENGTH(list->editions); i++) {
+		struct edition *edition = &list->editions[i];
+
+		if (!key_set_init(&edition->singles, singles) ||
+		    (cidrs > 0 && !prefix_set_init(&edition->cidrs, cidrs, key)))
+			return false;
+	}
+	return true;
+}
+
+struct lists *lists_create(const struct table_sizes *sizes, const struct hash_key *key)
+{
+	struct lists *lists = table_allocate(1, sizeof(*lists));
+
+	if (!lists)
+		return NULL;
+	hash_key_derive(&lists->key, key, "lists");
+	if (list_init(&lists->by_id[LIST_BLACKLIST], sizes->blacklist_addresses,
+		      sizes->blacklist_cidrs, &lists->key) &&
+	    list_init(&lists->by_id[LIST_ALLOWLIST], sizes->allowlist_entries,
+		      sizes->allowlist_entries, &lists->key) &&
+	    list_init(&lists->by_id[LIST_SOLD_OUT], sizes->sold_out_items, 0, &lists->key))
+		return lists;
+	lists_destroy(lists);
+	return NULL;
+}
+
+void lists_destroy(struct lists *lists)
+{
+	if (!lists)
+		return;
+	for (struct list *list = lists->by_id; list < lists->by_id + LIST_COUNT; list++) {
+		for (size_t i = 0; i < ARRAY_LENGTH(list->editions); i++) {
+			key_set_release(&list->editions[i].singles);
+			prefix_set_release(&list->editions[i].cidrs);
+		}
+	}
+	table_free(lists);
+}
+
+static uint64_t address_key(const struct lists *lists, const struct address *address)
+{
+	return hash_pair(&lists->key, address->halves[0], address->halves[1]);
+}
+
+static bool has_singles(const struct edition *edition)
+{
+	return key_set_count(&edition->singles) > 0;
+}
+
+static bool has_cidrs(const struct edition *edition)
+{
+	return key_set_count(&edition->cidrs.prefixes) > 0;
+}
+
+/*
+ * A search reads several places. If the writer adds an entry to one already read, and then removes
+ * the old entry from one not yet read, an address that was covered throughout is missed. So a miss
+ * counts only if no such turn came meanwhile. A stalled writer holds nobody up.
+ */
+static bool edition_search(const struct lists *lists, const struct edition *edition,
+			   const struct address *address)
+{
+	uint32_t turns;
+
+	do {
+		turns = edition->turns;
+		if (has_singles(edition) &&
+		    key_set_contains(&edition->singles, address_key(lists, address)))
+			return true;
+		if (has_cidrs(edition) && prefix_set_covers(&edition->cidrs, address))
+			return true;
+	} while (UNLIKELY(turns != edition->turns));
+	return false;
+}
+
+void lists_prefetch(const struct lists *lists, const struct address *address)
+{
+	const struct edition *black = lists->by_id[LIST_BLACKLIST].live;
+	const struct edition *allowed = lists->by_id[LIST_ALLOWLIST].live;
+
+	if (has_singles(black) || has_singles(allowed)) {
+		uint64_t key = address_key(lists, address);
+
+		if (has_singles(black))
+			key_set_prefetch(&black->singles, key);
+		if (has_singles(allowed))
+			key_set_prefetch(&allowed->singles, key);
+	}
+	if (has_cidrs(black))
+		prefix_set_prefetch(&black->cidrs, address);
+	if (has_cidrs(allowed))
+		prefix_set_prefetch(&allowed->cidrs, address);
+}
+
+bool lists_allows(const struct lists *lists, const struct address *address)
+{
+	return edition_search(lists, lists->by_id[LIST_ALLOWLIST].live, address);
+}
+
+bool lists_blocks(const struct lists *lists, const struct address *address)
+{
+	return edition_search(lists, lists->by_id[LIST_BLACKLIST].live, address) &&
+	       !lists_allows(lists, address);
+}
+
+bool lists_sold_out(const struct lists *lists, struct span item)
+{
+	const struct edition *edition = lists->by_id[LIST_SOLD_OUT].live;
+
+	return has_singles(edition) &&
+	       key_set_contains(&edition->singles, fingerprint_text(&lists->key, item));
+}
+
+static struct edition *spare_of(struct list *list)
+{
+	return &list->editions[list->live == &list->editions[0]];
+}
+
+static struct edition *begin_edit(struct list *list, enum list_edit edit)
+{
+	struct edition *edition = edit == LIST_ADD_TO_SPARE ? spare_of(list) : list->live;
+
+	if (edit == LIST_REMOVE && edition->last_edit_added)
+		edition->turns++;
+	edition->last_edit_added = edit != LIST_REMOVE;
+	return edition;
+}
+
+static void edit_single(struct list *list, enum list_edit edit, uint64_t key)
+{
+	struct key_set *singles = &begin_edit(list, edit)->singles;
+
+	if (edit == LIST_REMOVE)
+		key_set_remove(singles, key);
+	else if (key_set_add(singles, key) == SET_FULL)
+		list->rejected++;
+}
+
+static void edit_cidr(struct list *list, enum list_edit edit, const struct prefix *prefix)
+{
+	struct prefix_set *cidrs = &begin_edit(list, edit)->cidrs;
+
+	if (edit == LIST_REMOVE)
+		prefix_set_remove(cidrs, prefix);
+	else if (prefix_set_add(cidrs, prefix) == SET_FULL)
+		list->rejected++;
+}
+
+void lists_edit_prefix(struct lists *lists, enum list_id list, enum list_edit edit,
+		       const struct prefix *prefix)
+{
+	if (prefix->length >= PREFIX_HOST_LENGTH)
+		edit_single(&lists->by_id[list], edit, address_key(lists, &prefix->address));
+	else
+		edit_cidr(&lists->by_id[list], edit, prefix);
+}
+
+void lists_edit_item(struct lists *lists, enum list_id list, enum list_edit edit, struct span item)
+{
+	edit_single(&lists->by_id[list], edit, fingerprint_text(&lists->key, item));
+}
+
+void lists_clear_spare(struct lists *lists, enum list_id list)
+{
+	struct edition *spare = spare_of(&lists->by_id[list]);
+
+	key_set_clear(&spare->singles);
+	prefix_set_clear(&spare->cidrs);
+}
+
+void lists_publish_spare(struct lists *lists, enum list_id list)
+{
+	lists->by_id[list].live = spare_of(&lists->by_id[list]);
+}
+
+struct list_state lists_state(const struct lists *lists, enum list_id list)
+{
+	const struct edition *live = lists->by_id[list].live;
+
+	return (struct list_state){
+		.entries = key_set_count(&live->singles) + key_set_count(&live->cidrs.prefixes),
+		.rejected = lists->by_id[list].rejected,
+	};
+}
