@@ -1,0 +1,220 @@
+#include "controlplane/config/config.h"
+
+#include <errno.h>
+#include <libgen.h>
+#include <stdlib.h>
+#include <sys/un.h>
+
+#include "controlplane/config/sections.h"
+
+#define MAX_FILE_BYTES ((size_t)16 << 20)
+#define MAX_TIMEOUT_MS (UINT64_C(7) * 86400000)
+#define DEFAULT_REDIS_PREFIX "rushgate:"
+
+static void set_string(const struct value *value, char **field, const char *text)
+{
+	free(*field);
+	*field = strdup(text);
+	value_allocated(value, *field);
+}
+
+static void read_string(const struct value *value, void *field)
+{
+	set_string(value, field, value_text(value));
+}
+
+static void read_path(const struct value *value, void *field)
+{
+	set_string(value, field, value_path(value));
+}
+
+static void read_socket_path(const struct value *value, void *field)
+{
+	size_t most = sizeof((struct sockaddr_un){0}.sun_path) - 1;
+
+	if (strlen(value_path(value)) > most)
+		value_fail(value,
+			   "a socket's whole path holds at most %zu bytes; choose a shorter "
+			   "one than %s",
+			   most, value_path(value));
+	read_path(value, field);
+}
+
+static void read_blacklist_action(const struct value *value, void *unused)
+{
+	(void)unused;
+	policy_of(value)->blacklist_action =
+		value_choice(value, CHOICES("drop", "refuse"), CHOICES("disguise"));
+}
+
+static void read_timeout(const struct value *value, void *field)
+{
+	uint64_t timeout_ms;
+
+	if (!duration_parse(value_text(value), &timeout_ms) || timeout_ms > MAX_TIMEOUT_MS)
+		value_fail(value,
+			   "\"%.80s\" is not a duration from 1ms to 7d; write it like 500ms, "
+			   "30s or 2min",
+			   value_text(value));
+	*(uint32_t *)field = (uint32_t)timeout_ms;
+}
+
+static void read_policy_section(const struct value *value, void *unused)
+{
+	(void)unused;
+	read_section(value, policy_of(value));
+}
+
+static const struct key control_keys[] = {
+	{"socket", read_socket_path, .offset = offsetof(struct config, socket_path)},
+	{"state_dir", read_path, .offset = offsetof(struct config, state_dir)},
+	{.name = "metrics"},
+	{0},
+};
+
+static const struct key redis_keys[] = {
+	{"url", read_redis_url, .required = "\"redis://127.0.0.1:6379/0\""},
+	{"prefix", read_string, .offset = offsetof(struct redis_config, prefix)},
+	{.name = "stock_key"},
+	{.name = "missing_stock"},
+	{0},
+};
+
+static const struct key blacklist_keys[] = {
+	{"files", read_list_files, .offset = offsetof(struct list_config, from_files)},
+	{"entries", read_list_entries, .offset = offsetof(struct list_config, entries)},
+	{"action", .read = read_blacklist_action},
+	{0},
+};
+
+static const struct key allowlist_keys[] = {
+	{"files", read_list_files, .offset = offsetof(struct list_config, from_files)},
+	{"entries", read_list_entries, .offset = offsetof(struct list_config, entries)},
+	{0},
+};
+
+static const struct key timeout_keys[] = {
+#define X(name, preset_ms) \
+	{#name, read_timeout, .offset = offsetof(struct policy, timeouts.name##_ms)},
+	TIMEOUTS(X)
+#undef X
+		{0},
+};
+
+static const struct key size_keys[] = {
+#define X(name, preset, low, high) \
+	{#name, read_uint32, offsetof(struct policy, sizes.name), .least = (low), .most = (high)},
+	SIZE_LIMITS(X)
+#undef X
+		{0},
+};
+
+/* Ports come before the pools that they must reach, and pools before the services that use them. */
+static const struct key top_keys[] = {
+	{"dataplane", read_section, offsetof(struct config, settings), .keys = dataplane_keys},
+	{"ports", read_ports, offsetof(struct config, settings),
+	 .required = "[{device: \"0000:3b:00.0\", addresses: [198.18.0.1/24]}]"},
+	{"control", read_section, .keys = control_keys},
+	{"redis", read_section, offsetof(struct config, redis), .keys = redis_keys},
+	{"pools", read_pools, .required = "[{name: shop, servers: [\"198.18.0.10:8080\"]}]"},
+	{"services", read_services,
+	 .required = "[{name: shop, listen: \"198.18.0.1:80\", pool: shop}]"},
+	{"responses", .read = read_responses},
+	{"timeouts", read_policy_section, .keys = timeout_keys},
+	{"sizes", read_policy_section, .keys = size_keys},
+	{"blacklist", read_section, offsetof(struct config, blacklist), .keys = blacklist_keys},
+	{"allowlist", read_section, offsetof(struct config, allowlist), .keys = allowlist_keys},
+	{.name = "secret_file"},
+	{0},
+};
+
+static void set_defaults(const struct value *root, struct config *config)
+{
+	/* Room for the most text keeps pointers into the policy valid; unused pages cost nothing.
+	 */
+	config->policy = calloc(1, sizeof(struct policy) + POLICY_MAX_TEXT_BYTES);
+	value_allocated(root, config->policy);
+#define X(name, preset_ms) config->policy->timeouts.name##_ms = (preset_ms);
+	TIMEOUTS(X)
+#undef X
+#define X(name, preset, least, most) config->policy->sizes.name = (preset);
+	SIZE_LIMITS(X)
+#undef X
+	replies_set_defaults(root);
+	settings_set_defaults(&config->settings);
+	set_string(root, &config->socket_path, CONFIG_DEFAULT_SOCKET);
+	set_string(root, &config->state_dir, CONFIG_DEFAULT_STATE_DIR);
+	set_string(root, &config->redis.prefix, DEFAULT_REDIS_PREFIX);
+}
+
+static bool read_document(struct reader *reader, struct span yaml)
+{
+	if (setjmp(reader->failed))
+		return false;
+
+	struct value root = reader_open(reader, yaml);
+	reader->config = value_allocated(&root, calloc(1, sizeof(struct config)));
+	set_defaults(&root, reader->config);
+	value_read_mapping(&root, top_keys, reader->config);
+	return true;
+}
+
+static struct config *compile(struct span yaml, const char *file_name, struct config_error *error)
+{
+	struct reader reader = {.file_name = file_name, .error = error};
+	char name_copy[PATH_MAX], folder[PATH_MAX];
+
+	snprintf(name_copy, sizeof(name_copy), "%s", file_name);
+	reader.folder = realpath(dirname(name_copy), folder) ? folder : ".";
+	bool compiled = read_document(&reader, yaml);
+
+	yaml_document_delete(&reader.document);
+	free(reader.path);
+	free(reader.contents);
+	if (compiled)
+		return reader.config;
+	config_free(reader.config);
+	return NULL;
+}
+
+struct config *config_parse(const char *yaml, struct config_error *error)
+{
+	return compile(span_of(yaml), "configuration", error);
+}
+
+struct config *config_load(const char *path, struct config_error *error)
+{
+	size_t length;
+	char *yaml = file_read(path, MAX_FILE_BYTES, &length);
+
+	if (!yaml) {
+		snprintf(error->message, sizeof(error->message), "cannot read %s: %m; %s", path,
+			 errno == EFBIG
+				 ? "keep it under 16 MB, with long lists in files of their own"
+				 : "check the path and its permissions");
+		return NULL;
+	}
+	struct config *config = compile((struct span){yaml, length}, path, error);
+	free(yaml);
+	return config;
+}
+
+void config_free(struct config *config)
+{
+	if (!config)
+		return;
+	for (unsigned i = 0; i < config->warning_count; i++)
+		free(config->warnings[i]);
+	free(config->blacklist.entries.prefixes);
+	free(config->blacklist.from_files.prefixes);
+	free(config->allowlist.entries.prefixes);
+	free(config->allowlist.from_files.prefixes);
+	free(config->redis.host);
+	free(config->redis.user);
+	free(config->redis.password);
+	free(config->redis.prefix);
+	free(config->socket_path);
+	free(config->state_dir);
+	free(config->policy);
+	free(config);
+}

@@ -1,0 +1,59 @@
+/*
+ * Reads the YAML configuration, with the files it names, and compiles it to the settings and the
+ * policy that the dataplane runs. A config owns everything it points to and never changes.
+ */
+#pragma once
+
+#include "common/policy.h"
+#include "common/settings.h"
+
+#define CONFIG_DEFAULT_SOCKET "/run/rushgate/control.sock"
+#define CONFIG_DEFAULT_STATE_DIR "/var/lib/rushgate"
+#define CONFIG_MESSAGE_BYTES 1024
+#define CONFIG_MAX_WARNINGS 32
+
+/* "FILE:LINE: KEY: what is wrong; what to do". */
+struct config_error {
+	char message[CONFIG_MESSAGE_BYTES];
+};
+
+/* Without host bits. A prefix may repeat. */
+struct prefix_array {
+	struct prefix *prefixes;
+	size_t count;
+	size_t capacity;
+};
+
+struct list_config {
+	struct prefix_array entries;
+	struct prefix_array from_files;
+};
+
+struct redis_config {
+	bool configured;
+	char *host; /* or the path of a Unix socket, when `port` is 0 */
+	uint16_t port;
+	uint32_t database;
+	char *user;     /* or NULL */
+	char *password; /* or NULL */
+	char *prefix;
+};
+
+struct config {
+	struct settings settings;
+	struct policy *policy;
+	char *socket_path;
+	char *state_dir;
+	struct redis_config redis;
+	struct list_config blacklist;
+	struct list_config allowlist;
+	/* What was skipped, such as bad lines of list files. */
+	char *warnings[CONFIG_MAX_WARNINGS];
+	unsigned warning_count;
+};
+
+/* Both return NULL and fill `error` on failure. Relative paths start from the file's folder. */
+struct config *config_load(const char *path, struct config_error *error);
+/* Relative paths start from the working directory. */
+struct config *config_parse(const char *yaml, struct config_error *error);
+void config_free(struct config *config);

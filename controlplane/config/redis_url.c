@@ -1,0 +1,113 @@
+/* redis://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE] and unix://[[USER]:PASSWORD@]/PATH[?db=N]. */
+#include <ctype.h>
+#include <stdlib.h>
+#include <sys/un.h>
+
+#include "controlplane/config/sections.h"
+
+#define DEFAULT_PORT 6379
+
+/* It never quotes the URL, which may hold a password. */
+static _Noreturn void fail_url(const struct value *value, const char *problem)
+{
+	value_fail(value,
+		   "%s; write redis://[USER:PASSWORD@]HOST[:PORT][/DATABASE] or unix:///PATH",
+		   problem);
+}
+
+static char *copy(const struct value *value, const char *start, const char *end)
+{
+	return value_allocated(value, strndup(start, (size_t)(end - start)));
+}
+
+static char *percent_decoded(char *text)
+{
+	char *out = text;
+
+	for (const char *in = text; *in; in++) {
+		if (*in == '%' && isxdigit((unsigned char)in[1]) &&
+		    isxdigit((unsigned char)in[2])) {
+			*out++ = (char)strtol((char[]){in[1], in[2], '\0'}, NULL, 16);
+			in += 2;
+		} else {
+			*out++ = *in;
+		}
+	}
+	*out = '\0';
+	return text;
+}
+
+/* Returns what follows them. As in redis-cli, a lone word is the password. */
+static const char *read_credentials(const struct value *value, const char *text,
+				    struct redis_config *redis)
+{
+	const char *end = strrchr(text, '@');
+
+	if (!end || *text == '/')
+		return text;
+
+	const char *colon = memchr(text, ':', (size_t)(end - text));
+	if (colon && colon > text)
+		redis->user = percent_decoded(copy(value, text, colon));
+	redis->password = percent_decoded(copy(value, colon ? colon + 1 : text, end));
+	return end + 1;
+}
+
+static uint32_t parse_database(const struct value *value, const char *text)
+{
+	uint64_t database = 0;
+
+	if (*text && (!number_parse(span_of(text), &database) || database > INT32_MAX))
+		fail_url(value, "the database is not a number");
+	return (uint32_t)database;
+}
+
+static void read_unix_address(const struct value *value, const char *text,
+			      struct redis_config *redis)
+{
+	const char *query = strchrnul(text, '?');
+
+	if (*text != '/' || (size_t)(query - text) >= sizeof((struct sockaddr_un){0}.sun_path))
+		fail_url(value, "the socket's path must be absolute and under 108 bytes");
+	if (*query && strncmp(query, "?db=", 4) != 0)
+		fail_url(value, "only ?db=N may follow the path");
+	redis->host = copy(value, text, query);
+	redis->database = parse_database(value, *query ? query + 4 : "");
+}
+
+static void read_tcp_address(const struct value *value, const char *text,
+			     struct redis_config *redis)
+{
+	bool bracketed = *text == '[';
+	const char *host = text + bracketed;
+	const char *host_end = host + strcspn(host, bracketed ? "]" : ":/? ");
+	uint64_t port = DEFAULT_PORT;
+
+	if (host == host_end || (bracketed && !*host_end))
+		fail_url(value, "the host is missing");
+	redis->host = copy(value, host, host_end);
+
+	const char *rest = host_end + bracketed, *slash = strchrnul(rest, '/');
+	if (rest < slash &&
+	    (*rest != ':' || !number_parse((struct span){rest + 1, slash - rest - 1}, &port) ||
+	     port == 0 || port > UINT16_MAX))
+		fail_url(value, "the port is not a number from 1 to 65535");
+	redis->port = (uint16_t)port;
+	redis->database = parse_database(value, *slash ? slash + 1 : "");
+}
+
+void read_redis_url(const struct value *value, void *target)
+{
+	struct redis_config *redis = target;
+	const char *url = value_text(value);
+
+	redis->configured = true;
+	if (strncasecmp(url, "redis://", 8) == 0)
+		read_tcp_address(value, read_credentials(value, url + 8, redis), redis);
+	else if (strncasecmp(url, "unix://", 7) == 0)
+		read_unix_address(value, read_credentials(value, url + 7, redis), redis);
+	else if (strncasecmp(url, "rediss://", 9) == 0)
+		fail_url(value, "TLS to Redis is not supported, so it needs a local tunnel");
+	else
+		fail_url(value, "not a Redis URL");
+}

@@ -1,0 +1,54 @@
+/* The parts of the configuration, each a row of a key table in another file. */
+#pragma once
+
+#include "controlplane/config/values.h"
+
+/* machine.c, into a struct settings. */
+void settings_set_defaults(struct settings *settings);
+extern const struct key dataplane_keys[];
+void read_ports(const struct value *value, void *settings);
+
+/* redis_url.c, into a struct redis_config. */
+void read_redis_url(const struct value *value, void *redis);
+
+/* address_lists.c, into a struct prefix_array. */
+void read_list_entries(const struct value *value, void *array);
+void read_list_files(const struct value *value, void *array);
+
+/* services.c, into the policy. */
+void read_pools(const struct value *value, void *unused);
+void read_services(const struct value *value, void *unused);
+/* A pool's name, into its uint16_t index. */
+void read_pool_choice(const struct value *value, void *index);
+
+/* A service while it is read. */
+struct service_draft {
+	struct policy_service service;
+	uint16_t pool;
+	bool has_item; /* on any route */
+};
+
+/* routes.c */
+void read_routes(const struct value *value, void *service_draft);
+void add_unmatched_route(const struct value *value, struct service_draft *draft);
+
+/* path_pattern.c */
+#define ITEM_CAPTURE "{item}"
+void read_path_pattern(const struct value *value, void *text);
+/* Whether every path that matches `narrow` is sure to match `wide`. */
+bool path_pattern_covers(struct span wide, struct span narrow);
+
+/* limits.c */
+struct limit_scope {
+	struct policy_range *limits;
+	bool has_user;
+	bool has_item;
+};
+
+void read_limits(const struct value *value, struct limit_scope scope);
+/* Named sources, into a struct policy_range. */
+void read_sources(const struct value *value, void *range);
+
+/* replies.c, into the policy. */
+void replies_set_defaults(const struct value *root);
+void read_responses(const struct value *value, void *unused);
