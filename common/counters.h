@@ -12,6 +12,7 @@
 	X(BLACKLISTED, "blacklisted", "from a blacklisted address")                             \
 	X(NOT_OURS, "not_ours", "for another address, VLAN or protocol")                        \
 	X(MALFORMED, "malformed", "with a truncated or contradictory header")                   \
+	X(TOO_LONG, "too_long", "longer than a frame of the standard MTU")                      \
 	X(BAD_CHECKSUM, "bad_checksum", "with a wrong checksum")                                \
 	X(UNFINISHED_CHECKSUM, "unfinished_checksum",                                           \
 	  "whose sender left the checksum to an offload")                                       \

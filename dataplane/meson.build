@@ -5,3 +5,8 @@ subdir('http')
 subdir('admit')
 subdir('engine')
 subdir('port')
+
+if is_variable('engine')
+	executable('rushgate-dataplane', 'box.c', 'budget.c', 'control.c', 'main.c', 'validate.c',
+		dependencies: [admit, engine, ports], install: true)
+endif

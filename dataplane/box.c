@@ -1,0 +1,142 @@
+#include "box.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+#include "budget.h"
+#include "common/log.h"
+#include "port/eal.h"
+
+/* Drops that mean a wrong setting outside Rushgate. The first that has happened is reported. */
+static const struct {
+	enum drop_reason reason;
+	const char *text;
+} warnings[] = {
+	{DROP_UNFINISHED_CHECKSUM, "frames arrive with unfinished checksums and are dropped: on "
+				   "the sender's end of the link, "
+				   "run `ethtool -K PEER tx off tso off gso off`"},
+	{DROP_TOO_LONG,
+	 "frames arrive longer than 1500 bytes and are dropped: run `ethtool -K INTERFACE gro off "
+	 "lro "
+	 "off` here, and on the sender's end `ethtool -K PEER tx off tso off gso off` and "
+	 "`ip link set PEER mtu 1500`"},
+};
+
+static bool draw_secret(struct box *box)
+{
+	uint8_t secret[HASH_SECRET_BYTES];
+
+	if (getrandom(secret, sizeof(secret), 0) != sizeof(secret)) {
+		log_error("cannot draw a secret (%s): allow the getrandom system call",
+			  strerror(errno));
+		return false;
+	}
+	hash_key_init(&box->secret, hash_fastest_kind(), secret);
+	return true;
+}
+
+static bool create_tables(struct box *box)
+{
+	const struct table_sizes *sizes = &box->settings.tables;
+	struct hash_key key;
+
+	hash_key_derive(&key, &box->secret, "lists");
+	box->lists = lists_create(sizes, &key);
+	if (!box->lists)
+		return false;
+	hash_key_derive(&key, &box->secret, "judge");
+	box->judge = judge_create(box->policy, box->lists, sizes->buckets, &key);
+	if (!box->judge)
+		return false;
+
+	struct engine_settings engine = {
+		.settings = &box->settings,
+		.policy = box->policy,
+		.lists = box->lists,
+		.judge = box->judge,
+		.secret = &box->secret,
+	};
+	box->crew = crew_create(&box->ports, &engine);
+	return box->crew != NULL;
+}
+
+bool box_configure(struct box *box, const struct settings *settings, struct policy *policy)
+{
+	box->settings = *settings;
+	box->policy = policy;
+	if (!draw_secret(box) || !crew_reserve_cpus(&box->settings) ||
+	    !ports_open(&box->ports, &box->settings))
+		return false;
+
+	struct budget budget = budget_impose();
+	bool created = create_tables(box);
+	budget_lift(&budget);
+	if (!created)
+		log_error("the tables do not fit in the %zu MB of memory that is available: lower "
+			  "the "
+			  "sizes under `dataplane.tables`, or add memory",
+			  budget.bytes >> 20);
+	return created;
+}
+
+bool box_serve(struct box *box)
+{
+	box->serving = crew_start(box->crew);
+	return box->serving;
+}
+
+void box_release(struct box *box)
+{
+	crew_destroy(box->crew);
+	ports_close(&box->ports);
+	if (box->judge)
+		judge_destroy(box->judge);
+	if (box->lists)
+		lists_destroy(box->lists);
+	free(box->policy);
+}
+
+void box_watch(struct box *box)
+{
+	if (!box->serving || box->warning == warnings[0].text)
+		return;
+	struct counters total = {0};
+
+	crew_accumulate(box->crew, &total);
+	for (size_t i = 0; i < ARRAY_LENGTH(warnings) && box->warning != warnings[i].text; i++) {
+		if (total.drops[warnings[i].reason] > 0) {
+			box->warning = warnings[i].text;
+			log_warning("%s", box->warning);
+			return;
+		}
+	}
+}
+
+void box_describe(struct box *box, struct dataplane_state *state)
+{
+	memset(state, 0, sizeof(*state));
+	state->pid = getpid();
+	if (!box->crew)
+		return;
+	box_watch(box);
+	state->serving = box->serving;
+	state->hugepages = eal_has_hugepages();
+	for (unsigned i = 0; i < box->ports.count; i++)
+		state->ports[i] = port_describe(&box->ports.each[i]);
+	for (enum list_id list = 0; list < LIST_COUNT; list++)
+		state->lists[list] = lists_state(box->lists, list);
+	snprintf(state->warning, sizeof(state->warning), "%s", box->warning ? box->warning : "");
+}
+
+void box_count(const struct box *box, struct counters *total)
+{
+	memset(total, 0, sizeof(*total));
+	if (!box->crew)
+		return;
+	crew_accumulate(box->crew, total);
+	for (unsigned i = 0; i < box->ports.count; i++)
+		total->drops[DROP_PORT_MISSED] += port_missed(&box->ports.each[i]);
+}

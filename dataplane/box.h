@@ -1,0 +1,30 @@
+/* Everything that one dataplane owns: ports, tables and lcores. For the control thread alone. */
+#pragma once
+
+#include "admit/admit.h"
+#include "port/crew.h"
+
+/* Starts zeroed. */
+struct box {
+	struct settings settings;
+	struct policy *policy; /* NULL until configured */
+	struct hash_key secret;
+	struct ports ports;
+	struct lists *lists;
+	struct judge *judge;
+	struct crew *crew;
+	bool serving;
+	const char *warning; /* NULL while all is well on the wire */
+};
+
+/* Takes over `policy`. Logs one line and returns false on failure; so does box_serve. */
+bool box_configure(struct box *box, const struct settings *settings, struct policy *policy);
+bool box_serve(struct box *box);
+/* Stops the lcores and gives back the ports, however far the box got. */
+void box_release(struct box *box);
+
+/* Looks for a problem on the wire that the operator can mend, and logs it once. */
+void box_watch(struct box *box);
+
+void box_describe(struct box *box, struct dataplane_state *state);
+void box_count(const struct box *box, struct counters *total);

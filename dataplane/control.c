@@ -1,0 +1,261 @@
+#include "control.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "common/log.h"
+#include "validate.h"
+
+#define WATCH_INTERVAL_MS 500
+
+enum outcome {
+	CARRY_ON,
+	PEER_GONE,
+	BAD_MESSAGE,
+	TOLD_TO_STOP,
+	BOX_FAILED,
+};
+
+/* One control plane's connection. */
+struct peer {
+	struct box *box;
+	int socket;
+	int stop;
+	bool filling_spare[LIST_COUNT];
+};
+
+/* All waiting happens here, so a control plane that hangs in mid-message cannot delay a stop. */
+static enum outcome wait_for(struct box *box, int stop, int socket, short events)
+{
+	for (;;) {
+		struct pollfd watched[] = {{stop, POLLIN, 0}, {socket, events, 0}};
+
+		if (poll(watched, ARRAY_LENGTH(watched), WATCH_INTERVAL_MS) == 0)
+			box_watch(box);
+		if (watched[0].revents)
+			return TOLD_TO_STOP;
+		if (watched[1].revents)
+			return CARRY_ON;
+	}
+}
+
+/* Reads all the bytes for POLLIN, and writes them for POLLOUT. */
+static enum outcome transfer(const struct peer *peer, short direction, void *data, size_t length)
+{
+	for (size_t done = 0; done < length;) {
+		enum outcome outcome = wait_for(peer->box, peer->stop, peer->socket, direction);
+		char *rest = (char *)data + done;
+
+		if (outcome != CARRY_ON)
+			return outcome;
+		ssize_t moved = direction == POLLIN
+					? recv(peer->socket, rest, length - done, 0)
+					: send(peer->socket, rest, length - done, MSG_NOSIGNAL);
+		if (moved > 0)
+			done += moved;
+		else if (moved == 0 || errno != EAGAIN)
+			return PEER_GONE;
+	}
+	return CARRY_ON;
+}
+
+static enum outcome answer(const struct peer *peer, enum message_type type, void *body,
+			   uint32_t length)
+{
+	struct message_header header = {.version = MESSAGE_VERSION, .type = type, .length = length};
+	enum outcome outcome = transfer(peer, POLLOUT, &header, sizeof(header));
+
+	return outcome == CARRY_ON ? transfer(peer, POLLOUT, body, length) : outcome;
+}
+
+static enum outcome configure(struct box *box, struct span body)
+{
+	struct settings settings;
+
+	if (body.length < sizeof(settings) + sizeof(struct policy))
+		return BAD_MESSAGE;
+	memcpy(&settings, body.data, sizeof(settings));
+	body = span_after(body, sizeof(settings));
+
+	struct policy *policy = malloc(body.length);
+	if (!policy)
+		return BAD_MESSAGE;
+	memcpy(policy, body.data, body.length);
+	bool valid = validate_settings(&settings) && validate_policy(policy, body.length);
+	if (valid && !box->policy)
+		return box_configure(box, &settings, policy) ? CARRY_ON : BOX_FAILED;
+	free(policy);
+	return valid ? CARRY_ON : BAD_MESSAGE;
+}
+
+static enum outcome edit_prefixes(struct lists *lists, enum list_id list, enum list_edit edit,
+				  struct span body)
+{
+	const struct prefix *prefixes = (const void *)body.data;
+	size_t count = body.length / sizeof(*prefixes);
+
+	if (body.length % sizeof(*prefixes) != 0)
+		return BAD_MESSAGE;
+	for (size_t i = 0; i < count; i++)
+		if (!validate_list_prefix(&prefixes[i]))
+			return BAD_MESSAGE;
+	for (size_t i = 0; i < count; i++)
+		lists_edit_prefix(lists, list, edit, &prefixes[i]);
+	return CARRY_ON;
+}
+
+static enum outcome edit_items(struct lists *lists, enum list_id list, enum list_edit edit,
+			       struct span body)
+{
+	size_t end = 0;
+
+	while (end < body.length)
+		end += 1 + (uint8_t)body.data[end];
+	if (end != body.length)
+		return BAD_MESSAGE;
+	while (body.length > 0) {
+		struct span item = {body.data + 1, (uint8_t)body.data[0]};
+
+		lists_edit_item(lists, list, edit, item);
+		body = span_after(body, 1 + item.length);
+	}
+	return CARRY_ON;
+}
+
+/* A message with one bad entry changes nothing. */
+static enum outcome edit_list(struct box *box, enum list_id list, enum list_edit edit,
+			      struct span body)
+{
+	if (list == LIST_SOLD_OUT)
+		return edit_items(box->lists, list, edit, body);
+	return edit_prefixes(box->lists, list, edit, body);
+}
+
+static enum outcome handle_list_message(struct peer *peer, enum message_type type, uint16_t list,
+					struct span body)
+{
+	struct box *box = peer->box;
+
+	if (!box->policy || list >= LIST_COUNT)
+		return BAD_MESSAGE;
+	if (type == MESSAGE_ADD || type == MESSAGE_REMOVE)
+		return edit_list(box, list, type == MESSAGE_ADD ? LIST_ADD : LIST_REMOVE, body);
+	if (type == MESSAGE_SNAPSHOT_ENTRIES && peer->filling_spare[list])
+		return edit_list(box, list, LIST_ADD_TO_SPARE, body);
+	if (type == MESSAGE_SNAPSHOT_BEGIN && body.length == 0) {
+		lists_clear_spare(box->lists, list);
+		peer->filling_spare[list] = true;
+		return CARRY_ON;
+	}
+	if (type == MESSAGE_SNAPSHOT_COMMIT && body.length == 0 && peer->filling_spare[list]) {
+		lists_publish_spare(box->lists, list);
+		crew_synchronize(box->crew);
+		peer->filling_spare[list] = false;
+		return CARRY_ON;
+	}
+	return BAD_MESSAGE;
+}
+
+static enum outcome serve(struct box *box)
+{
+	if (!box->policy)
+		return BAD_MESSAGE;
+	return box_serve(box) ? CARRY_ON : BOX_FAILED;
+}
+
+static enum outcome answer_state(const struct peer *peer)
+{
+	struct dataplane_state state;
+
+	if (peer->box->serving)
+		crew_synchronize(peer->box->crew);
+	box_describe(peer->box, &state);
+	return answer(peer, MESSAGE_STATE, &state, sizeof(state));
+}
+
+static enum outcome answer_counters(const struct peer *peer)
+{
+	struct counters counters;
+
+	box_count(peer->box, &counters);
+	return answer(peer, MESSAGE_COUNTERS, &counters, sizeof(counters));
+}
+
+static enum outcome handle(struct peer *peer, const struct message_header *header, struct span body)
+{
+	switch (header->type) {
+	case MESSAGE_CONFIGURE:
+		return configure(peer->box, body);
+	case MESSAGE_ADD:
+	case MESSAGE_REMOVE:
+	case MESSAGE_SNAPSHOT_BEGIN:
+	case MESSAGE_SNAPSHOT_ENTRIES:
+	case MESSAGE_SNAPSHOT_COMMIT:
+		return handle_list_message(peer, header->type, header->list, body);
+	case MESSAGE_SERVE:
+		return body.length == 0 ? serve(peer->box) : BAD_MESSAGE;
+	case MESSAGE_GET_STATE:
+		return body.length == 0 ? answer_state(peer) : BAD_MESSAGE;
+	case MESSAGE_GET_COUNTERS:
+		return body.length == 0 ? answer_counters(peer) : BAD_MESSAGE;
+	default:
+		return BAD_MESSAGE;
+	}
+}
+
+static enum outcome take_message(struct peer *peer, struct message_header *header)
+{
+	enum outcome outcome = transfer(peer, POLLIN, header, sizeof(*header));
+
+	if (outcome != CARRY_ON)
+		return outcome;
+	if (header->version != MESSAGE_VERSION || header->length > MESSAGE_MAX_BYTES)
+		return BAD_MESSAGE;
+	char *body = malloc(MAX(header->length, 1));
+	if (!body)
+		return BAD_MESSAGE;
+	outcome = transfer(peer, POLLIN, body, header->length);
+	if (outcome == CARRY_ON)
+		outcome = handle(peer, header, (struct span){body, header->length});
+	free(body);
+	return outcome;
+}
+
+static enum outcome serve_peer(struct peer *peer)
+{
+	struct message_header header = {0};
+	enum outcome outcome;
+
+	do
+		outcome = take_message(peer, &header);
+	while (outcome == CARRY_ON);
+	if (outcome == BAD_MESSAGE)
+		log_warning(
+			"hanging up on the control plane, which sent a bad message (version %u, "
+			"type %u, %u bytes): both programs must come from one build",
+			header.version, header.type, header.length);
+	return outcome;
+}
+
+bool control_serve(struct box *box, int listener, int stop)
+{
+	while (wait_for(box, stop, listener, POLLIN) == CARRY_ON) {
+		struct peer peer = {
+			.box = box,
+			.socket = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC),
+			.stop = stop,
+		};
+
+		if (peer.socket < 0)
+			continue;
+		/* Left open on failure: the control plane should not complain before we have
+		 * exited. */
+		if (serve_peer(&peer) == BOX_FAILED)
+			return false;
+		close(peer.socket);
+	}
+	return true;
+}

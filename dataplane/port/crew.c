@@ -1,0 +1,156 @@
+#include "port/crew.h"
+
+#include <pthread.h>
+#include <sched.h>
+#include <unistd.h>
+
+#include <rte_rcu_qsbr.h>
+
+#include "common/log.h"
+#include "common/memory.h"
+#include "port/eal.h"
+#include "port/lcore.h"
+
+#define SYNCHRONIZE_PAUSE_US 50
+
+struct crew {
+	struct lcore_shared shared;
+	struct lcore *lcores[SETTINGS_MAX_LCORES];
+	pthread_t threads[SETTINGS_MAX_LCORES];
+	uint8_t running;
+};
+
+static cpu_set_t only_cpu(unsigned cpu)
+{
+	cpu_set_t set;
+
+	CPU_ZERO(&set);
+	CPU_SET(cpu, &set);
+	return set;
+}
+
+bool crew_reserve_cpus(const struct settings *settings)
+{
+	cpu_set_t inherited;
+
+	sched_getaffinity(0, sizeof(inherited), &inherited);
+	cpu_set_t others = inherited;
+
+	/* Each is tried: an isolated CPU, the best kind, is not among the inherited ones. */
+	for (unsigned i = 0; i < settings->lcore_count; i++) {
+		unsigned cpu = settings->lcore_cpus[i];
+		cpu_set_t wanted = only_cpu(cpu);
+
+		if (sched_setaffinity(0, sizeof(wanted), &wanted) != 0) {
+			log_error("CPU %u is absent, offline or outside this process's cpuset: set "
+				  "`dataplane.lcores` to CPUs that `lscpu` lists",
+				  cpu);
+			return false;
+		}
+		CPU_CLR(cpu, &others);
+	}
+	sched_setaffinity(0, sizeof(others), CPU_COUNT(&others) > 0 ? &others : &inherited);
+	return true;
+}
+
+static bool equip(struct crew *crew, const struct engine_settings *engine)
+{
+	uint8_t count = engine->settings->lcore_count;
+
+	crew->shared.readers = table_allocate(1, rte_rcu_qsbr_get_memsize(count));
+	if (!crew->shared.readers || rte_rcu_qsbr_init(crew->shared.readers, count) != 0 ||
+	    !mesh_init(&crew->shared.mesh, count))
+		return false;
+	for (uint8_t i = 0; i < count; i++) {
+		crew->lcores[i] = lcore_create(&crew->shared, i, *engine);
+		if (!crew->lcores[i])
+			return false;
+	}
+	return true;
+}
+
+struct crew *crew_create(const struct ports *ports, const struct engine_settings *engine)
+{
+	struct crew *crew = table_allocate(1, sizeof(*crew));
+
+	if (!crew)
+		return NULL;
+	crew->shared.settings = engine->settings;
+	crew->shared.ports = ports;
+	if (!equip(crew, engine)) {
+		crew_destroy(crew);
+		return NULL;
+	}
+	return crew;
+}
+
+void crew_destroy(struct crew *crew)
+{
+	if (!crew)
+		return;
+	atomic_store(&crew->shared.stopping, true);
+	for (uint8_t i = 0; i < crew->running; i++)
+		pthread_join(crew->threads[i], NULL);
+	for (uint8_t i = 0; i < crew->shared.settings->lcore_count; i++)
+		lcore_destroy(crew->lcores[i]);
+	mesh_release(&crew->shared.mesh);
+	table_free(crew->shared.readers);
+	table_free(crew);
+}
+
+static void *run_thread(void *lcore)
+{
+	eal_join_thread();
+	lcore_run(lcore);
+	return NULL;
+}
+
+static int start_thread(struct crew *crew, uint8_t index)
+{
+	cpu_set_t cpu = only_cpu(crew->shared.settings->lcore_cpus[index]);
+	pthread_attr_t attributes;
+
+	rte_rcu_qsbr_thread_register(crew->shared.readers, index);
+	rte_rcu_qsbr_thread_online(crew->shared.readers, index);
+
+	pthread_attr_init(&attributes);
+	pthread_attr_setaffinity_np(&attributes, sizeof(cpu), &cpu);
+	int error =
+		pthread_create(&crew->threads[index], &attributes, run_thread, crew->lcores[index]);
+	pthread_attr_destroy(&attributes);
+	return error;
+}
+
+bool crew_start(struct crew *crew)
+{
+	for (; crew->running < crew->shared.settings->lcore_count; crew->running++) {
+		int error = start_thread(crew, crew->running);
+		char name[16];
+
+		if (error) {
+			log_error("cannot start lcore %u (%s): raise the limit on threads, or use "
+				  "fewer "
+				  "lcores",
+				  crew->running, strerror(error));
+			return false;
+		}
+		snprintf(name, sizeof(name), "lcore-%u", crew->running);
+		pthread_setname_np(crew->threads[crew->running], name);
+	}
+	return true;
+}
+
+/* Not rte_rcu_qsbr_synchronize, which would spin on a CPU that an lcore may be waiting for. */
+void crew_synchronize(struct crew *crew)
+{
+	uint64_t token = rte_rcu_qsbr_start(crew->shared.readers);
+
+	while (!rte_rcu_qsbr_check(crew->shared.readers, token, false))
+		usleep(SYNCHRONIZE_PAUSE_US);
+}
+
+void crew_accumulate(const struct crew *crew, struct counters *total)
+{
+	for (uint8_t i = 0; i < crew->shared.settings->lcore_count; i++)
+		counters_accumulate(total, lcore_counters(crew->lcores[i]));
+}

@@ -1,0 +1,27 @@
+/* All the lcores of the box, as the control thread sees them. Only that thread calls these. */
+#pragma once
+
+#include "engine/engine.h"
+#include "port/port.h"
+
+struct crew;
+
+/*
+ * Checks that the lcores' CPUs can be used, and moves the caller to the others, if there are any.
+ * Logs one line and returns false on failure.
+ */
+bool crew_reserve_cpus(const struct settings *settings);
+
+/* `engine` has what all engines share; the rest is filled in for each. NULL when memory is short.
+ */
+struct crew *crew_create(const struct ports *ports, const struct engine_settings *engine);
+/* Stops the lcores first. */
+void crew_destroy(struct crew *crew);
+
+/* Logs one line and returns false on failure. */
+bool crew_start(struct crew *crew);
+
+/* Returns once every lcore has finished the turn that it was in, and all it read during it. */
+void crew_synchronize(struct crew *crew);
+
+void crew_accumulate(const struct crew *crew, struct counters *total);

@@ -1,0 +1,20 @@
+/*
+ * A ring from every lcore to every other. With one producer and one consumer on each, no lcore
+ * ever waits for another, not even for one that has lost its CPU.
+ */
+#pragma once
+
+#include "common/settings.h"
+
+struct rte_ring;
+
+struct mesh {
+	struct rte_ring *rings[SETTINGS_MAX_LCORES][SETTINGS_MAX_LCORES]; /* [to][from] */
+};
+
+/* How many buffers all the rings can hold together. */
+unsigned mesh_capacity(unsigned lcores);
+
+/* Fills a zeroed mesh. False when memory is short. */
+bool mesh_init(struct mesh *mesh, unsigned lcores);
+void mesh_release(struct mesh *mesh);
