@@ -3,12 +3,15 @@
 
 #include "http/head.h"
 
+#define HTTP_MAX_CHUNK_LINE_BYTES 512 /* a size with its extensions */
+
 /* A plain value: copy it to look ahead. */
 struct http_body {
 	uint64_t remaining; /* of the body, or of the current chunk */
 	uint32_t line_bytes;
 	uint8_t framing;
 	uint8_t state;
+	bool allows_padding; /* after a chunk size, as some servers write it */
 };
 
 enum http_body_step {

@@ -14,6 +14,7 @@ struct http_origin {
 	struct address peer; /* who is appended to X-Forwarded-For */
 	bool is_trusted;     /* keep what the request's own X-Forwarded-For and -Proto say */
 	struct socket_address listener; /* the Host of a request that names none */
+	struct span client_header;      /* the service's: a trusted peer's is never withheld */
 };
 
 /* Drops Expect, which the gateway answers itself. The body keeps its framing. */

@@ -7,7 +7,10 @@
 #include "common/span.h"
 
 #define HTTP_MAX_FIELDS 128
+#define HTTP_MAX_METHOD_BYTES 32
 #define HTTP_MAX_TARGET_BYTES 8192
+#define HTTP_MAX_LEADING_LINES 4       /* empty ones, before a head */
+#define HTTP_MAX_CONNECTION_OPTIONS 16 /* besides close, keep-alive and upgrade */
 
 enum http_parse {
 	HTTP_COMPLETE,
@@ -33,13 +36,17 @@ struct http_field {
 };
 
 struct http_head {
-	struct span bytes; /* from the first byte given through the blank line */
-	uint64_t content_length;
+	struct span bytes;       /* from the first byte given through the blank line */
+	uint64_t content_length; /* as stated, even by a reply that has no body; else 0 */
 	enum http_framing framing;
+	bool states_length;
+	bool is_response;
 	bool is_http10;
 	bool keep_alive;
 	bool upgrade; /* a bodiless HTTP/1.1 GET that asks for WebSocket, or a 101 that grants it */
 	uint16_t field_count;
+	/* A bit for each field that Connection names. Neither a rule nor the next hop sees it. */
+	uint64_t withheld[HTTP_MAX_FIELDS / 64];
 	struct http_field fields[HTTP_MAX_FIELDS];
 };
 
@@ -53,13 +60,34 @@ struct http_request {
 	bool is_head;          /* set as soon as the method is read, whatever the parse's result */
 	bool is_retryable;     /* GET, HEAD or OPTIONS */
 	bool expects_continue; /* never for HTTP/1.0 or without a body */
+	bool has_rival_content_types;
 	struct http_head head;
 };
 
 struct http_response {
 	uint16_t status;
+	struct span reason; /* may be empty */
 	struct http_head head;
 };
+
+static inline struct span http_field_name(const struct http_head *head, unsigned index)
+{
+	const struct http_field *field = &head->fields[index];
+
+	return (struct span){head->bytes.data + field->name_offset, field->name_length};
+}
+
+static inline struct span http_field_value(const struct http_head *head, unsigned index)
+{
+	const struct http_field *field = &head->fields[index];
+
+	return (struct span){head->bytes.data + field->value_offset, field->value_length};
+}
+
+static inline bool http_field_is_withheld(const struct http_head *head, unsigned index)
+{
+	return head->withheld[index / 64] >> (index % 64) & 1;
+}
 
 /* Each reads at most `head_limit` bytes. With that many given, the result is never INCOMPLETE. */
 enum http_parse http_parse_request(struct span input, size_t head_limit,
@@ -73,6 +101,7 @@ enum http_parse http_parse_response(struct span input, size_t head_limit, bool r
  */
 struct http_end_finder {
 	uint8_t state;
+	uint8_t leading_lines;
 };
 
 /*
