@@ -20,7 +20,7 @@
 #define RESERVED_SLOTS 8 /* for each of BUCKET_ITEM and BUCKET_ADDRESS */
 #define GROUP_SLOTS (OPEN_SLOTS + 2 * RESERVED_SLOTS)
 
-/* Keys a group at the stated capacity. About one key in 50,000 then finds its group full. */
+/* Keys a group at the stated capacity. One group in about 3,000 is then full. */
 #define GROUP_LOAD 28
 
 /* Several times what a running holder needs. */
