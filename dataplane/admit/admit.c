@@ -75,22 +75,31 @@ static bool is_sold_out(const struct judge *judge, const struct route_match *mat
 	       lists_sold_out(judge->lists, match->item.text);
 }
 
+static bool has_limits(const struct judge *judge, const struct key_reader *reader,
+		       const struct route_match *match)
+{
+	return reader->request->service->limits.count > 0 ||
+	       (match && judge->policy->routes[match->route].limits.count > 0);
+}
+
 /* `match` is NULL while the choice of route waits for the body. */
 static void prepare_stock_and_limits(const struct judge *judge, const struct key_reader *reader,
 				     const struct route_match *match, struct admit_case *prepared)
 {
 	bool sold_out = match && is_sold_out(judge, match);
+	bool awaits_body = !match || match->item.awaits_body;
 	enum claims_outcome claims = CLAIMS_COMPLETE;
 
 	/* Only an invalid key outranks a sold-out item, so most of these need no key read. */
-	if (!sold_out || judge->limiter.keys_can_clash[match->route])
+	if (sold_out ? judge->limiter.keys_can_clash[match->route]
+		     : has_limits(judge, reader, match))
 		claims = limiter_claim(&judge->limiter, judge->lists, reader, match, prepared);
 
 	if (claims == CLAIMS_INVALID)
 		refuse(prepared, REPLY_INVALID);
 	else if (sold_out)
 		refuse(prepared, REPLY_SOLD_OUT);
-	else if (claims == CLAIMS_AWAIT_BODY)
+	else if (awaits_body || claims == CLAIMS_AWAIT_BODY)
 		prepared->ruling.kind = RULING_NEEDS_BODY;
 
 	for (unsigned i = 0; i < prepared->bucket_count; i++)

@@ -17,43 +17,39 @@ static struct span trimmed(struct span text)
 	return text;
 }
 
-static bool integer_canonical(struct span *text, struct http_scratch *scratch)
+static struct span integer_canonical(struct span text, struct http_scratch *scratch)
 {
-	struct span digits = trimmed(*text);
+	struct span digits = trimmed(text);
 	bool negative = digits.length > 0 && digits.data[0] == '-';
 
 	if (negative || (digits.length > 0 && digits.data[0] == '+'))
 		digits = span_after(digits, 1);
-	if (digits.length == 0)
-		return false;
 	for (size_t i = 0; i < digits.length; i++)
 		if (digits.data[i] < '0' || digits.data[i] > '9')
-			return false;
+			return SPAN("");
 	while (digits.length > 1 && digits.data[0] == '0')
 		digits = span_after(digits, 1);
-
-	*text = digits;
-	if (!negative || digits.data[0] == '0')
-		return true;
+	if (!negative || digits.length == 0 || digits.data[0] == '0')
+		return digits;
 	if (scratch->capacity - scratch->used <= digits.length)
-		return false;
+		return SPAN("");
 
 	char *signed_digits = scratch->bytes + scratch->used;
 	signed_digits[0] = '-';
 	span_put(signed_digits + 1, digits);
-	*text = (struct span){signed_digits, digits.length + 1};
-	scratch->used += text->length;
-	return true;
+	scratch->used += digits.length + 1;
+	return (struct span){signed_digits, digits.length + 1};
 }
 
-bool item_canonical(enum item_format format, struct span *text, struct http_scratch *scratch)
+struct span item_canonical(enum item_format format, struct span text, struct http_scratch *scratch)
 {
-	return text->length > 0 && text->length <= POLICY_MAX_ITEM_BYTES &&
-	       (format == ITEM_TEXT || integer_canonical(text, scratch));
+	if (text.length > POLICY_MAX_ITEM_BYTES)
+		return SPAN("");
+	return format == ITEM_TEXT ? text : integer_canonical(text, scratch);
 }
 
-static enum http_lookup read_source(const struct key_reader *reader, unsigned index,
-				    struct span *value, bool *awaits_body)
+static inline enum http_lookup read_source(const struct key_reader *reader, unsigned index,
+					   struct span *value, bool *awaits_body)
 {
 	const struct policy_source *source = &reader->policy->sources[index];
 	const struct admit_request *request = reader->request;
@@ -72,14 +68,17 @@ static enum http_lookup read_source(const struct key_reader *reader, unsigned in
 			   reader->scratch, value);
 }
 
-static void item_offer(struct item *item, enum item_format format, struct span text,
-		       struct http_scratch *scratch)
+static inline void item_offer(struct item *item, enum item_format format, struct span text,
+			      struct http_scratch *scratch)
 {
-	bool agrees = item_canonical(format, &text, scratch) &&
-		      (item->state == KEY_ABSENT || span_equal(item->text, text));
+	text = item_canonical(format, text, scratch);
+
+	bool agrees =
+		text.length > 0 && (item->state == KEY_ABSENT || span_equal(item->text, text));
 
 	item->state = agrees ? KEY_FOUND : KEY_INVALID;
-	item->text = text;
+	item->text.data = text.data;
+	item->text.length = text.length;
 }
 
 void item_read(const struct key_reader *reader, const struct policy_route *route,

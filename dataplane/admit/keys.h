@@ -30,8 +30,8 @@ struct key {
 	uint64_t fingerprint;
 };
 
-/* The one spelling of an item, which may take room in `scratch`. False if it is not an item. */
-bool item_canonical(enum item_format format, struct span *text, struct http_scratch *scratch);
+/* The one spelling of an item, which may take room in `scratch`. Empty if it is no item. */
+struct span item_canonical(enum item_format format, struct span text, struct http_scratch *scratch);
 
 /* `captured` is the path's {item} segment, or empty. */
 void item_read(const struct key_reader *reader, const struct policy_route *route,

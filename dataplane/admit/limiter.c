@@ -177,8 +177,7 @@ enum claims_outcome limiter_claim(const struct limiter *limiter, const struct li
 				    .lists = lists,
 				    .reader = reader,
 				    .match = match,
-				    .prepared = prepared,
-				    .awaits_body = !match || match->item.awaits_body};
+				    .prepared = prepared};
 	struct policy_range shared = reader->request->service->limits;
 	struct policy_range own =
 		match ? reader->policy->routes[match->route].limits : (struct policy_range){0};

@@ -21,6 +21,7 @@ struct list {
 
 struct lists {
 	struct hash_key key;
+	uint64_t ipv4_secrets[2];
 	struct list by_id[LIST_COUNT];
 };
 
@@ -45,6 +46,8 @@ struct lists *lists_create(const struct table_sizes *sizes, const struct hash_ke
 	if (!lists)
 		return NULL;
 	hash_key_derive(&lists->key, key, "lists");
+	for (size_t i = 0; i < ARRAY_LENGTH(lists->ipv4_secrets); i++)
+		lists->ipv4_secrets[i] = hash_bytes(key, i, "ipv4", 4) | 1;
 	if (list_init(&lists->by_id[LIST_BLACKLIST], sizes->blacklist_addresses,
 		      sizes->blacklist_cidrs, &lists->key) &&
 	    list_init(&lists->by_id[LIST_ALLOWLIST], sizes->allowlist_entries,
@@ -68,9 +71,17 @@ void lists_destroy(struct lists *lists)
 	table_free(lists);
 }
 
-static uint64_t address_key(const struct lists *lists, const struct address *address)
+/*
+ * Every frame pays this twice, to prefetch and to search. So IPv4 gets a keyed permutation rather
+ * than AES: a secret odd multiplier is a universal hash, and no result is ever shown.
+ */
+static inline uint64_t address_key(const struct lists *lists, const struct address *address)
 {
-	return hash_pair(&lists->key, address->halves[0], address->halves[1]);
+	if (!address_is_ipv4(address))
+		return hash_pair(&lists->key, address->halves[0], address->halves[1]);
+
+	uint64_t key = (address->words[3] ^ lists->ipv4_secrets[0]) * lists->ipv4_secrets[1];
+	return fingerprint_join(0, key ^ key >> 32);
 }
 
 static bool has_singles(const struct edition *edition)
@@ -88,8 +99,8 @@ static bool has_cidrs(const struct edition *edition)
  * the old entry from one not yet read, an address that was covered throughout is missed. So a miss
  * counts only if no such turn came meanwhile. A stalled writer holds nobody up.
  */
-static bool edition_search(const struct lists *lists, const struct edition *edition,
-			   const struct address *address)
+static inline bool edition_search(const struct lists *lists, const struct edition *edition,
+				  const struct address *address)
 {
 	uint32_t turns;
 

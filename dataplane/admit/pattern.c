@@ -1,5 +1,7 @@
 #include "admit/pattern.h"
 
+#include "admit/fingerprint.h"
+
 #define ITEM_SEGMENT SPAN("/{item}")
 
 /* With the root as nothing, every path is a run of "/segment". */
@@ -30,12 +32,25 @@ void pattern_compile(struct pattern *pattern, struct span configured, struct htt
 	}
 }
 
+/* Requests nearly always spell a path as its route does, so try whole words first. */
+static inline bool starts_alike(const char *path, struct span expected)
+{
+	size_t done = 0;
+
+	while (expected.length - done > 8 && memcmp(path + done, expected.data + done, 8) == 0)
+		done += 8;
+	expected = span_after(expected, done);
+	return (expected.length <= 8 && fingerprint_pack(path + done, expected.length) ==
+						fingerprint_pack(expected.data, expected.length)) ||
+	       span_equal_any_case((struct span){path + done, expected.length}, expected);
+}
+
 /* Moves `path` past whole segments that equal `expected`. */
 static inline bool skip_segments(struct span *path, struct span expected)
 {
 	if (path->length < expected.length ||
 	    (path->length > expected.length && path->data[expected.length] != '/') ||
-	    !span_equal_any_case((struct span){path->data, expected.length}, expected))
+	    !starts_alike(path->data, expected))
 		return false;
 	*path = span_after(*path, expected.length);
 	return true;

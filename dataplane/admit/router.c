@@ -21,9 +21,10 @@ static void list_items(struct router *router, const struct policy *policy,
 	for (unsigned i = 0; i < route->items.count; i++) {
 		char room[POLICY_MAX_ITEM_BYTES];
 		struct http_scratch scratch = {.bytes = room, .capacity = sizeof(room)};
-		struct span item = word_at(policy, route->items, i);
+		struct span item = item_canonical(route->item_format,
+						  word_at(policy, route->items, i), &scratch);
 
-		if (item_canonical(route->item_format, &item, &scratch))
+		if (item.length > 0)
 			key_set_add(&router->listed_items, listed_item_key(key, index, item));
 	}
 }
@@ -55,16 +56,18 @@ void router_release(struct router *router)
 	key_set_release(&router->listed_items);
 }
 
-/* Many backends upper-case the method, and most run their GET handler for HEAD. */
+/*
+ * Backends run their GET handler for HEAD. Case needs no care: the parser refuses a method that is
+ * not in capitals, and the policy's are.
+ */
 static bool takes_method(const struct policy *policy, struct policy_range methods,
-			 struct span method)
+			 const struct http_request *http)
 {
 	for (unsigned i = 0; i < methods.count; i++) {
 		struct span listed = word_at(policy, methods, i);
 
-		if (span_equal_any_case(listed, method) ||
-		    (span_equal_any_case(method, SPAN("HEAD")) &&
-		     span_equal_any_case(listed, SPAN("GET"))))
+		if (span_equal(listed, http->method) ||
+		    (http->is_head && span_equal(listed, SPAN("GET"))))
 			return true;
 	}
 	return methods.count == 0;
@@ -77,7 +80,7 @@ static bool takes_host(const struct policy *policy, struct policy_range hosts, s
 
 	struct span name = http_host_name(host);
 	for (unsigned i = 0; i < hosts.count; i++)
-		if (span_equal_any_case(http_host_name(word_at(policy, hosts, i)), name))
+		if (span_equal_any_case(word_at(policy, hosts, i), name))
 			return true;
 	return false;
 }
@@ -111,7 +114,7 @@ enum route_outcome router_match(const struct router *router, const struct key_re
 		struct span captured = {0};
 
 		if (!pattern_match(&router->patterns[match->route], path, &captured) ||
-		    !takes_method(policy, route->methods, http->method) ||
+		    !takes_method(policy, route->methods, http) ||
 		    !takes_host(policy, route->hosts, http->host))
 			continue;
 		if (captured.length == 0 && route->item_sources.count == 0)
