@@ -1,7 +1,6 @@
 #include "port/lcore.h"
 
 #include <sched.h>
-#include <time.h>
 
 #include <rte_prefetch.h>
 #include <rte_rcu_qsbr.h>
@@ -9,6 +8,7 @@
 #include "common/memory.h"
 #include "port/buffers.h"
 #include "port/carry.h"
+#include "port/clock.h"
 
 #define BURST ENGINE_MAX_BURST
 #define BATCH_BUFFERS (2 * BURST)
@@ -207,19 +207,11 @@ static bool take_turn(struct lcore *lcore, uint64_t now_ns)
 	return frames > 0;
 }
 
-static uint64_t read_clock_ns(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec;
-}
-
 void lcore_run(struct lcore *lcore)
 {
 	struct lcore_shared *shared = lcore->shared;
 	bool may_nap = shared->settings->idle == IDLE_SLEEP;
-	uint64_t now_ns = read_clock_ns();
+	uint64_t now_ns = clock_now_ns();
 	uint64_t last_busy_ns = now_ns;
 
 	while (!atomic_load_explicit(&shared->stopping, memory_order_relaxed)) {
@@ -233,7 +225,7 @@ void lcore_run(struct lcore *lcore)
 			sched_yield();
 		lcore->crowds_a_ring = false;
 
-		now_ns = read_clock_ns();
+		now_ns = clock_now_ns();
 		if (busy) {
 			COUNTER_ADD(lcore->counters.events[EVENT_BUSY_NS], now_ns - start_ns);
 			last_busy_ns = now_ns;
