@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Iterator
 
 from lab.addresses import is_ipv6
-from lab.process import PATIENCE_S, Argument, Process, run
+from lab.process import PATIENCE_S, Argument, Process, run, wait_until
 
 CLONE_NEWNET = 0x40000000
 ETH_P_ALL = 3
@@ -26,10 +26,15 @@ def join_namespace(descriptor: int) -> None:
 
 def remove_namespace(namespace: str) -> None:
     """A namespace outlives its name while any process is in it, so those go first."""
-    for pid in map(int, run("ip", "netns", "pids", namespace, check=False).stdout.split()):
-        if pid != os.getpid():
+    def is_emptied() -> bool:
+        listing = run("ip", "netns", "pids", namespace, check=False).stdout
+        pids = set(map(int, listing.split())) - {os.getpid()}
+        for pid in pids:
             with suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
+        return not pids
+
+    wait_until(is_emptied, f"the processes in {namespace} to end")
     run("ip", "netns", "delete", namespace, check=False)
 
 

@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import Iterator, Self, Sequence
 
 from lab import addresses
-from lab.host import Host
+from lab.host import Host, remove_namespace
 from lab.process import LabError
 
+NAME_PREFIX = "rushgate-"
 ENDING_SIGNALS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
 
 
@@ -35,6 +36,17 @@ def uninterrupted() -> Iterator[None]:
             signal.signal(number, handler)
         if held:
             signal.raise_signal(held[0])
+
+
+def remove_kept_lab(name: str) -> None:
+    hosts = [path.name for path in Path("/run/netns").glob(f"{NAME_PREFIX}*")]
+    labs = {host.rpartition("-")[0] for host in hosts}
+    if name not in labs:
+        raise LabError(f"no lab is named {name}; running: {', '.join(sorted(labs)) or 'none'}")
+    for host in hosts:
+        if host.startswith(f"{name}-"):
+            remove_namespace(host)
+    shutil.rmtree(Path(tempfile.gettempdir(), name))
 
 
 class Lab:
@@ -68,7 +80,7 @@ class Lab:
             self.cleanup.close()
 
     def keep(self) -> None:
-        """Leaves everything running after the `with`."""
+        """Leaves everything running after the `with`, until remove_kept_lab."""
         self.cleanup.pop_all()
 
     def write(self, name: str, content: str | bytes) -> Path:
@@ -126,7 +138,7 @@ class Lab:
             yield
 
     def _build(self) -> None:
-        self.directory = Path(tempfile.mkdtemp(prefix="rushgate-"))
+        self.directory = Path(tempfile.mkdtemp(prefix=NAME_PREFIX))
         self.cleanup.callback(shutil.rmtree, self.directory)
         self.name = self.directory.name
         self._bridges: set[str] = set()

@@ -1,0 +1,111 @@
+"""Sets the sale up, runs it, and checks that every count agrees."""
+
+import argparse
+import asyncio
+import shlex
+import sys
+from pathlib import Path
+
+import yaml
+
+from lab.addresses import BACKEND_PORT, GATEWAY
+from lab.demo import crowd, shop
+from lab.demo.report import Funnel, Progress
+from lab.gateway import Gateway, program, shop_config
+from lab.network import Lab, remove_kept_lab
+from lab.process import LabError
+from lab.servers import Redis
+
+ITEM = "42"
+STOCK = 100
+RULES = Path(__file__).with_name("sale.yaml")
+
+
+def open_shop(lab: Lab) -> tuple[Redis, Gateway]:
+    redis = Redis(lab).start()
+    redis.call("SET", shop.stock_key(ITEM), STOCK)
+    process = lab.backend.start(sys.executable, "-m", shop.__name__, redis.socket)
+    process.wait_until(lambda: lab.backend.is_listening(BACKEND_PORT), "the shop")
+    return redis, Gateway(lab, shop_config(lab, **yaml.safe_load(RULES.read_text()))).start()
+
+
+def run_sale(lab: Lab, redis: Redis, gateway: Gateway) -> None:
+    attempts = crowd.plan()
+    print(f"On sale: {STOCK} items. In line: {crowd.BUYERS:,} buyers, {crowd.BOTS} bots and "
+          f"{crowd.BLACKLISTED:,} blacklisted addresses.")
+    progress = Progress(len(attempts), STOCK)
+    with lab.client.entered():
+        tally = asyncio.run(crowd.rush(attempts, ITEM, progress.show))
+    progress.show(tally)
+
+    funnel = Funnel(tally, gateway.stats(), int(redis.call("GET", shop.REQUESTS_KEY) or 0),
+                    int(redis.call("GET", shop.ORDERS_KEY) or 0))
+    funnel.show()
+    problems = funnel.discrepancies()
+    left = int(redis.call("GET", shop.stock_key(ITEM)))
+    if (funnel.shop_orders, left) != (STOCK, 0):
+        problems.append(f"{funnel.shop_orders} of {STOCK} were sold, and {left} are left")
+    if problems:
+        raise LabError("the sale went wrong:\n  " + "\n  ".join(problems) + f"\n{gateway.log}")
+    print(f"Sold {funnel.shop_orders} of {STOCK}. The shop saw {funnel.shop_requests:,} of "
+          f"{tally.total():,} requests ({funnel.shop_requests / tally.total():.1%}).")
+
+
+def print_commands(lab: Lab, redis: Redis, gateway: Gateway) -> None:
+    curl = f"sudo ip netns exec {lab.client.namespace} curl -i --noproxy '*'"
+    buy = f"{curl} -X POST -b uid=me http://{GATEWAY}/buy/{ITEM}"
+    rushgate = shlex.join(["sudo", str(program()), "-s", str(gateway.socket)])
+    redis_cli = shlex.join(["sudo", "redis-cli", "-s", str(redis.socket)])
+    demo = shlex.quote(str(Path("scripts/demo.sh").resolve()))
+    print(f"""
+The lab is still running. Its rules are in {gateway.config_path}.
+
+  # Too late: 410, in one packet.
+  {buy}
+
+  # Restock, and buy twice: 201 from the shop, then 429 from Rushgate.
+  {redis_cli} SET {shop.stock_key(ITEM)} 5
+  {rushgate} restock {ITEM}
+  {buy}
+  {buy}
+
+  # See the counters.
+  {rushgate} stats
+
+  # Remove the lab.
+  sudo {demo} --remove {lab.name}""")
+
+
+def demonstrate(keep: bool) -> None:
+    print("Starting Redis, the shop and Rushgate in a sealed lab ...", flush=True)
+    with Lab() as lab:
+        redis, gateway = open_shop(lab)
+        run_sale(lab, redis, gateway)
+        if keep:
+            print_commands(lab, redis, gateway)
+            lab.keep()
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="scripts/demo.sh")
+    parser.add_argument("--keep", action="store_true")
+    parser.add_argument("--remove", metavar="LAB")
+    arguments = parser.parse_args()
+    try:
+        if arguments.remove is None:
+            demonstrate(arguments.keep)
+        else:
+            remove_kept_lab(arguments.remove)
+    except LabError as error:
+        print(f"{parser.prog}: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("\nInterrupted. The lab is removed.", file=sys.stderr)
+        return 130
+    if not arguments.keep:
+        print("The lab is removed.")
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

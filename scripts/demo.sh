@@ -1,0 +1,26 @@
+#!/bin/bash
+# Builds Rushgate and runs a sale through it in a sealed lab.
+# shellcheck source=scripts/common.sh
+source "$(dirname "$0")/common.sh"
+
+usage() {
+	cat <<-END
+		usage: sudo $0 [--keep | --remove LAB]
+		  --keep        leave the lab running after the sale, and print commands to try
+		  --remove LAB  remove a lab that was kept
+	END
+}
+
+case "$#:${1:-}" in
+0: | 1:--keep | 2:--remove) ;;
+1:-h | 1:--help) usage && exit ;;
+*) usage >&2 && exit 2 ;;
+esac
+
+require_root "making network namespaces"
+if [[ ${1:-} != --remove ]]; then
+	need build lab demo
+	install_release
+	return_builds
+fi
+exec python3 -m lab.demo "$@"

@@ -1,0 +1,87 @@
+#!/bin/bash
+# Runs the tests. docs/testing.md says what each part covers.
+# shellcheck source=scripts/common.sh
+source "$(dirname "$0")/common.sh"
+
+usage() {
+	cat <<-END
+		usage: sudo $0 [--long] [PART...] [-- ARGUMENT...]
+		  unit          cmocka tests and the simulator, under ASan and UBSan
+		  threads       the tests that use threads, under TSan
+		  fuzz          every libFuzzer target, briefly
+		  differential  request framing, compared with h11
+		  system        the installed programs, in network namespaces
+		Without a PART, all run. Arguments after -- go to one part's meson test, pytest or fuzzer.
+		--long makes the seeded tests and the fuzzers run much longer.
+	END
+}
+
+# configure_sanitized DIRECTORY SANITIZERS
+configure_sanitized() {
+	need build unit
+	configure "$1" --prefix "$PWD/$1/prefix" -Dtests=true -Db_sanitize="$2" \
+		-Dbuildtype=debugoptimized
+}
+
+# run_meson_tests DIRECTORY ARGUMENT...: meson builds only what the chosen tests need.
+run_meson_tests() {
+	UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1 TSAN_OPTIONS=halt_on_error=1 \
+		meson test -C "$1" --print-errorlogs --timeout-multiplier "$patience" "${@:2}"
+}
+
+test_unit() {
+	configure_sanitized build-asan address,undefined
+	run_meson_tests build-asan "$@"
+}
+
+test_threads() {
+	configure_sanitized build-tsan thread
+	run_meson_tests build-tsan --suite threads "$@"
+}
+
+test_fuzz() {
+	need build fuzz
+	tests/fuzz/run "$@"
+}
+
+test_differential() {
+	need build differential
+	python3 -m pytest -q tests/differential "$@"
+}
+
+test_system() {
+	require_root "making network namespaces"
+	need build lab demo system
+	install_release
+	configure_sanitized build-tsan thread
+	quietly meson install -C build-tsan
+	RUSHGATE_TSAN_PREFIX=$PWD/build-tsan/prefix python3 -m pytest -q --tb=short "$@"
+}
+
+patience=4
+parts=()
+while (($#)); do
+	case $1 in
+	unit | threads | fuzz | differential | system) parts+=("$1") ;;
+	--long) export RUSHGATE_LONG=1 && patience=0 ;;
+	--) shift && break ;;
+	-h | --help) usage && exit ;;
+	*) usage >&2 && exit 2 ;;
+	esac
+	shift
+done
+if (($# && ${#parts[@]} != 1)); then
+	usage >&2 && exit 2
+fi
+if ((${#parts[@]} == 0)); then
+	require_root "making network namespaces"
+	parts=(unit threads fuzz differential system)
+fi
+
+trap return_builds EXIT
+for part in "${parts[@]}"; do
+	echo "== $part"
+	started=$SECONDS
+	"test_$part" "$@"
+	echo "== $part passed in $((SECONDS - started)) s"
+done
