@@ -26,7 +26,10 @@ enum list_edit {
 	LIST_ADD_TO_SPARE,
 };
 
-/* For the writer. An addition that finds the list full is left out and counted as rejected. */
+/*
+ * For the writer. LIST_SOLD_OUT takes items and the others prefixes. An addition that finds the
+ * list full is left out and counted as rejected.
+ */
 void lists_edit_prefix(struct lists *lists, enum list_id list, enum list_edit edit,
 		       const struct prefix *prefix);
 void lists_edit_item(struct lists *lists, enum list_id list, enum list_edit edit, struct span item);

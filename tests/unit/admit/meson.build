@@ -11,4 +11,4 @@ endforeach
 test('admit/threads',
 	executable('test_threads', 'test_threads.c', dependencies: admit_fixture,
 		link_args: '-Wl,--wrap=sched_yield'),
-	suite: 'threads', timeout: 120)
+	suite: 'threads', timeout: 240)

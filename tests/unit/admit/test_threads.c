@@ -119,6 +119,38 @@ static void racing_lcores_make_one_bucket_a_key_and_spend_all_or_none(void **sta
 	buckets_release(&buckets);
 }
 
+static const struct policy_limit endless = {.burst = UINT32_MAX, .interval_ns = 1};
+
+static unsigned count_false_refusals(struct lcore *lcore)
+{
+	struct bucket_claim claim = {bucket_key(0, BUCKET_OTHER), &endless};
+	unsigned refusals = 0;
+
+	while (!finished)
+		refusals += buckets_check(&buckets, &claim, 1, lcore->now_ns) > 0;
+	return refusals;
+}
+
+/* The two keys prefer the same slot, and each has refilled when the other comes. */
+static void evict_back_and_forth(void)
+{
+	struct bucket_claim generous = {bucket_key(0, BUCKET_OTHER), &endless};
+	struct bucket_claim strict = {bucket_key(0, BUCKET_ITEM), &once};
+
+	for (uint64_t round = 1; round <= 300000; round++) {
+		take(&generous, 1, round * 2 * once.interval_ns);
+		take(&strict, 1, round * 2 * once.interval_ns + 1);
+	}
+}
+
+static void a_reader_is_never_refused_by_the_bucket_that_replaced_its_own(void **state)
+{
+	(void)state;
+	assert_true(buckets_init(&buckets, 16));
+	assert_int_equal(run_on_lcores(count_false_refusals, evict_back_and_forth), 0);
+	buckets_release(&buckets);
+}
+
 /* The linker sends the buckets' calls of sched_yield here. */
 int yield_and_finish(void) __asm__("__wrap_sched_yield");
 int real_yield(void) __asm__("__real_sched_yield");
@@ -131,7 +163,6 @@ int yield_and_finish(void)
 
 static unsigned spend_until_a_waiter_yields(struct lcore *lcore)
 {
-	static const struct policy_limit endless = {.burst = UINT32_MAX, .interval_ns = 1};
 	struct bucket_claim claim = claim_of(0, &endless);
 
 	for (unsigned i = 0; i < 5000000 && !finished; i++)
@@ -218,6 +249,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		SALE_TEST(a_burst_of_five_admits_five_of_a_hundred_over_four_lcores),
 		SALE_TEST(racing_lcores_make_one_bucket_a_key_and_spend_all_or_none),
+		SALE_TEST(a_reader_is_never_refused_by_the_bucket_that_replaced_its_own),
 		SALE_TEST(a_waiter_gives_its_cpu_to_a_preempted_holder),
 		SALE_TEST(a_covered_address_never_escapes_during_edits),
 		SALE_TEST(a_covered_address_never_escapes_during_a_snapshot),
