@@ -17,7 +17,7 @@ echo "== shellcheck"
 sources | xargs -0 grep -lZE '^(#!/.*[/ ](ba)?sh$|# shellcheck shell=)' | xargs -0 shellcheck -x
 
 echo "== flake8"
-sources | xargs -0 grep -lZ '^#!/.*python' | cat - <(sources '*.py') | xargs -0 flake8
+sources '*.py' | xargs -0 flake8
 
 echo "== mypy"
 sources '*.py' ':!tests' | xargs -0 mypy --cache-dir=/dev/null
