@@ -165,7 +165,7 @@ static const struct key route_keys[] = {
 };
 
 static bool words_cover(const struct policy *policy, struct policy_range wide,
-			struct policy_range narrow, bool (*equal)(struct span, struct span))
+			struct policy_range narrow, bool (*takes)(struct span, struct span))
 {
 	if (wide.count == 0 || narrow.count == 0)
 		return wide.count == 0;
@@ -174,11 +174,18 @@ static bool words_cover(const struct policy *policy, struct policy_range wide,
 		bool found = false;
 
 		for (unsigned w = 0; w < wide.count && !found; w++)
-			found = equal(policy_span(policy, policy->words[wide.first + w]), word);
+			found = takes(policy_span(policy, policy->words[wide.first + w]), word);
 		if (!found)
 			return false;
 	}
 	return true;
+}
+
+/* The judge takes HEAD wherever it takes GET. */
+static bool method_takes(struct span listed, struct span method)
+{
+	return span_equal(listed, method) ||
+	       (span_equal(listed, SPAN("GET")) && span_equal(method, SPAN("HEAD")));
 }
 
 static bool sources_equal(const struct policy *policy, struct policy_range a, struct policy_range b)
@@ -204,7 +211,7 @@ static bool route_covers(const struct policy *policy, const struct policy_route 
 			       sources_equal(policy, wide->item_sources, narrow->item_sources);
 
 	return path_pattern_covers(wide_path, narrow_path) &&
-	       words_cover(policy, wide->methods, narrow->methods, span_equal) &&
+	       words_cover(policy, wide->methods, narrow->methods, method_takes) &&
 	       words_cover(policy, wide->hosts, narrow->hosts, span_equal_any_case) &&
 	       (wide->items.count == 0 ||
 		(finds_same_item && words_cover(policy, wide->items, narrow->items, span_equal)));

@@ -1,0 +1,165 @@
+/* Answers as people read them. */
+#include <time.h>
+
+#include "controlplane/cli/cli.h"
+#include "controlplane/text.h"
+
+#define TEXT_BYTES 2048
+
+/* Lives until the end of the block. */
+#define PRINTABLE(value) printable(value, (char[TEXT_BYTES]){0})
+
+static const char *printable(const json_t *string, char text[TEXT_BYTES])
+{
+	return text_printable((struct span){json_string_value(string), json_string_length(string)},
+			      text, TEXT_BYTES);
+}
+
+static json_int_t number_at(const json_t *object, const char *key)
+{
+	return json_integer_value(json_object_get(object, key));
+}
+
+static bool flag_at(const json_t *object, const char *key)
+{
+	return json_is_true(json_object_get(object, key));
+}
+
+void print_json(const json_t *value)
+{
+	json_dumpf(value, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII);
+	putchar('\n');
+}
+
+void print_error(const json_t *text)
+{
+	fflush(stdout);
+	log_error("%s", PRINTABLE(text));
+}
+
+static void print_labelled(const char *label, const json_t *texts)
+{
+	for (size_t i = 0; i < json_array_size(texts); i++)
+		printf("%s%s\n", label, PRINTABLE(json_array_get(texts, i)));
+}
+
+static void print_port(const json_t *port)
+{
+	printf("port           %s (%s, %s): link %s, queues %lld%s%s\n",
+	       PRINTABLE(json_object_get(port, "device")),
+	       PRINTABLE(json_object_get(port, "driver")), PRINTABLE(json_object_get(port, "mac")),
+	       flag_at(port, "link_up") ? "up" : "down", number_at(port, "queues"),
+	       flag_at(port, "rss") ? ", RSS" : "",
+	       flag_at(port, "checksum_offload") ? ", checksum offload" : "");
+}
+
+static void print_dataplane(const json_t *dataplane)
+{
+	const json_t *lcores = json_object_get(dataplane, "lcores");
+	const json_t *ports = json_object_get(dataplane, "ports");
+
+	printf("dataplane      %s, pid %lld, %s hugepages, lcores on CPU",
+	       flag_at(dataplane, "serving") ? "serving" : "starting", number_at(dataplane, "pid"),
+	       flag_at(dataplane, "hugepages") ? "with" : "without");
+	for (size_t i = 0; i < json_array_size(lcores); i++)
+		printf(" %lld", json_integer_value(json_array_get(lcores, i)));
+	putchar('\n');
+	for (size_t i = 0; i < json_array_size(ports); i++)
+		print_port(json_array_get(ports, i));
+}
+
+static void print_redis(const json_t *redis)
+{
+	printf("redis          %s", !flag_at(redis, "configured") ? "not configured"
+				    : !flag_at(redis, "in_sync")  ? "out of sync"
+				    : flag_at(redis, "tracking")  ? "in sync"
+								  : "in sync, by polling");
+	if (number_at(redis, "pending_writes"))
+		printf(", writes waiting: %lld", number_at(redis, "pending_writes"));
+	putchar('\n');
+}
+
+void print_status(json_t *status)
+{
+	const char *name;
+	json_t *list;
+
+	print_dataplane(json_object_get(status, "dataplane"));
+	printf("control plane  pid %lld\n",
+	       number_at(json_object_get(status, "controlplane"), "pid"));
+	print_redis(json_object_get(status, "redis"));
+	json_object_foreach (json_object_get(status, "lists"), name, list)
+		printf("%-14s %lld\n", name, number_at(list, "entries"));
+	print_labelled("warning        ", json_object_get(status, "warnings"));
+}
+
+/* Names go last, since their width on a terminal is anyone's guess. */
+static void print_verdicts(json_t *verdicts, const char *service, const char *route)
+{
+	char service_text[TEXT_BYTES], route_text[TEXT_BYTES];
+	const char *name;
+	json_t *count;
+
+	json_object_foreach (verdicts, name, count)
+		printf("%12lld ", json_integer_value(count));
+	printf(" %s%s%s\n", text_printable(span_of(service), service_text, TEXT_BYTES),
+	       *route ? "/" : "", text_printable(span_of(route), route_text, TEXT_BYTES));
+}
+
+static void print_counters_above_zero(json_t *stats, const char *group)
+{
+	bool titled = false;
+	const char *name;
+	json_t *count;
+
+	json_object_foreach (json_object_get(stats, group), name, count) {
+		if (json_integer_value(count) == 0)
+			continue;
+		if (!titled)
+			printf("\n%s\n", group);
+		titled = true;
+		printf("%12lld  %s\n", json_integer_value(count), name);
+	}
+}
+
+void print_stats(json_t *stats)
+{
+	json_t *totals = json_object_get(stats, "requests"), *service, *value;
+	const char *service_name, *name;
+
+	json_object_foreach (totals, name, value)
+		printf("%12s ", name);
+	puts(" route");
+	json_object_foreach (json_object_get(stats, "services"), service_name, service)
+		json_object_foreach (json_object_get(service, "routes"), name, value)
+			print_verdicts(value, service_name, name);
+	print_verdicts(totals, "total", "");
+	print_counters_above_zero(stats, "drops");
+	print_counters_above_zero(stats, "events");
+	print_counters_above_zero(stats, "gauges");
+}
+
+void print_change(json_t *change)
+{
+	puts(PRINTABLE(json_object_get(change, "message")));
+	print_labelled("note: ", json_object_get(change, "notes"));
+}
+
+void print_block(json_t *block)
+{
+	const json_t *sources = json_object_get(block, "sources");
+	time_t until = number_at(block, "until");
+	char date[40];
+
+	printf("%-19s", PRINTABLE(json_object_get(block, "address")));
+	for (size_t i = 0; i < json_array_size(sources); i++)
+		printf("%c%s", i ? ',' : ' ', PRINTABLE(json_array_get(sources, i)));
+	if (until && strftime(date, sizeof(date), "%FT%T%z", localtime(&until)))
+		printf(" until %s", date);
+	putchar('\n');
+}
+
+void print_item(json_t *item)
+{
+	puts(PRINTABLE(item));
+}

@@ -1,0 +1,214 @@
+/*
+ * The requests that change a list. An addition is first tried on the dataplane, so that one that
+ * finds the table full changes nothing anywhere. The answer waits for the dataplane, and briefly
+ * for Redis.
+ */
+#include "controlplane/config/syntax.h"
+#include "controlplane/server.h"
+#include "controlplane/text.h"
+
+#define REDIS_PATIENCE_MS 1000
+#define REDIS_LOOK_MS 2
+#define MAX_DURATION_MS (UINT64_C(1) << 42)
+#define NAME_BYTES (4 * POLICY_MAX_ITEM_BYTES + 8)
+
+static const char *name_of(enum list_id list, struct span key, char name[NAME_BYTES])
+{
+	if (list == LIST_SOLD_OUT)
+		return text_printable(key, name, NAME_BYTES);
+
+	struct prefix prefix = key_prefix(key);
+	return prefix_format(&prefix, name);
+}
+
+static bool awaits_redis(const struct client *client)
+{
+	const struct entry *entry = table_find(&client->plane->lists[client->change.list].table,
+					       change_key(&client->change));
+
+	return entry && (entry->pins[ORIGIN_SET] || entry->pins[ORIGIN_BAN]);
+}
+
+/* NULL when nothing blocks the prefix any more. */
+static json_t *explain_remaining_block(const struct client *client, const char *name)
+{
+	struct prefix prefix = key_prefix(change_key(&client->change));
+	const struct entry *cover = list_find_cover(&client->plane->lists[LIST_BLACKLIST], &prefix);
+	char cover_name[NAME_BYTES];
+
+	if (!cover)
+		return NULL;
+	return text_json_format(
+		"%s is still blocked by %s%s", name,
+		name_of(LIST_BLACKLIST, entry_key(cover), cover_name),
+		entry_has(cover, ORIGIN_FILE)
+			? " in a list file; remove it there and restart, or allowlist the address"
+		: entry_has(cover, ORIGIN_CONFIG) ? " in the configuration; remove it there and "
+						    "restart, or allowlist the address"
+						  : "; unblock that, or allowlist the address");
+}
+
+static void add_block_notes(const struct client *client, json_t *notes)
+{
+	const struct change *change = &client->change;
+	const struct list *lists = client->plane->lists;
+	struct prefix prefix = key_prefix(change_key(change));
+	const struct entry *allowed = list_find_cover(&lists[LIST_ALLOWLIST], &prefix);
+	const struct entry *entry = list_find(&lists[LIST_BLACKLIST], change_key(change));
+	char name[NAME_BYTES];
+
+	if (allowed)
+		json_array_append_new(
+			notes, json_sprintf("it is served all the same: the allowlist has %s",
+					    name_of(LIST_ALLOWLIST, entry_key(allowed), name)));
+	if (change->kind == CHANGE_BAN && entry &&
+	    (entry->origins != 1u << ORIGIN_BAN || entry->banned_until_ms > change->until_ms))
+		json_array_append_new(notes,
+				      json_string("an earlier block lasts longer, and stays"));
+}
+
+static const char *outcome_of(const struct client *client)
+{
+	bool is_item = client->change.list == LIST_SOLD_OUT;
+
+	if (client->change.kind != CHANGE_REMOVE)
+		return is_item ? "is sold out" : "is blocked";
+	if (client->was_listed)
+		return is_item ? "is on sale again" : "is unblocked";
+	return is_item ? "was not sold out" : "was not on the blacklist";
+}
+
+static void answer(struct client *client)
+{
+	const struct change *change = &client->change;
+	bool pending = awaits_redis(client);
+	char name[NAME_BYTES];
+
+	name_of(change->list, change_key(change), name);
+	json_t *error = client->request.kind == REQUEST_UNBLOCK
+				? explain_remaining_block(client, name)
+				: NULL;
+	if (error) {
+		client_answer(client, NULL, error);
+		return;
+	}
+
+	json_t *notes = json_array();
+	if (client->request.kind == REQUEST_BLOCK)
+		add_block_notes(client, notes);
+	if (pending)
+		json_array_append_new(notes,
+				      json_string("Redis does not have this change yet; it will "
+						  "be written as soon as Redis takes it"));
+	client_answer(client,
+		      json_pack("{so sb so}", "message",
+				text_json_format("%s %s", name, outcome_of(client)), "in_redis",
+				client->plane->redis && !pending, "notes", notes),
+		      NULL);
+}
+
+static void wait_for_redis(struct client *client);
+TIMER_CALLBACK(on_look_again, wait_for_redis)
+
+static void wait_for_redis(struct client *client)
+{
+	if (awaits_redis(client) && redis_sync_is_connected(client->plane->redis) &&
+	    monotonic_ms() < client->deadline_ms)
+		event_base_once(client->plane->loop, -1, EV_TIMEOUT, on_look_again, client,
+				&(struct timeval){0, REDIS_LOOK_MS * 1000});
+	else
+		answer(client);
+}
+
+/* If the dataplane ended instead, the next one has the change before it serves. */
+static void on_applied(void *client, const void *state)
+{
+	(void)state;
+	wait_for_redis(client);
+}
+
+static void commit(struct client *client)
+{
+	struct controlplane *plane = client->plane;
+	const struct change *change = &client->change;
+
+	/* Until Redis is read, only the dataplane knows. */
+	client->was_listed = list_find(&plane->lists[change->list], change_key(change)) ||
+			     !plane->feeder.feeds[change->list].complete;
+	client->deadline_ms = monotonic_ms() + REDIS_PATIENCE_MS;
+	controlplane_change(plane, change);
+	if (!link_ask(plane->feeder.link, MESSAGE_GET_STATE, on_applied, client))
+		wait_for_redis(client);
+}
+
+static void before_trial(void *context, const void *answered)
+{
+	const struct dataplane_state *state = answered;
+	struct client *client = context;
+
+	if (state)
+		client->rejected_before = state->lists[client->change.list].rejected;
+}
+
+static void after_trial(void *context, const void *answered)
+{
+	const struct dataplane_state *state = answered;
+	struct client *client = context;
+	enum list_id list = client->change.list;
+
+	if (!state)
+		client_fail(client, DATAPLANE_RESTARTING);
+	else if (state->lists[list].rejected != client->rejected_before)
+		client_fail(client, "the %s table is full; remove entries, or raise %s and restart",
+			    list_names[list], list_size_settings[list]);
+	else
+		commit(client);
+}
+
+static void begin(struct client *client, enum list_id list, enum change_kind kind, struct span key)
+{
+	struct controlplane *plane = client->plane;
+
+	client->change.list = list;
+	client->change.kind = kind;
+	client->change.key_length = (uint8_t)key.length;
+	span_put(client->change.key, key);
+	if (plane->redis && !redis_sync_has_room(plane->redis)) {
+		client_fail(client, "too many changes are waiting for Redis; bring it back first");
+	} else if (kind == CHANGE_REMOVE) {
+		commit(client);
+	} else {
+		link_ask(plane->feeder.link, MESSAGE_GET_STATE, before_trial, client);
+		link_send_entry(plane->feeder.link, MESSAGE_ADD, list, key);
+		client_ask(client, MESSAGE_GET_STATE, after_trial);
+	}
+}
+
+void edit_blacklist(struct client *client)
+{
+	const struct request *request = &client->request;
+	enum change_kind kind = request->kind == REQUEST_UNBLOCK ? CHANGE_REMOVE
+				: request->duration_ms           ? CHANGE_BAN
+								 : CHANGE_ADD;
+	struct prefix prefix;
+
+	if (!list_entry_parse(request_argument(request), &prefix)) {
+		client_fail(client, "not an address or CIDR");
+		return;
+	}
+	client->change.until_ms =
+		unix_time_ms() + (int64_t)MIN(request->duration_ms, MAX_DURATION_MS);
+	begin(client, LIST_BLACKLIST, kind, prefix_key(&prefix));
+}
+
+void edit_sold_out(struct client *client)
+{
+	const struct request *request = &client->request;
+
+	if (request->argument_length == 0)
+		client_fail(client, "the item is empty");
+	else
+		begin(client, LIST_SOLD_OUT,
+		      request->kind == REQUEST_RESTOCK ? CHANGE_REMOVE : CHANGE_ADD,
+		      request_argument(request));
+}

@@ -1,0 +1,27 @@
+/*
+ * The control plane's end of common/message.h. It connects again whenever the dataplane is
+ * replaced; until that one accepts, messages wait in order.
+ */
+#pragma once
+
+#include "controlplane/config/config.h"
+#include "controlplane/lists/list.h"
+#include "controlplane/system.h"
+
+struct link;
+
+/* Gets the answer's body, or NULL if the dataplane ended first. */
+typedef void link_answer_handler(void *context, const void *answer);
+
+/* Every connection begins with CONFIGURE and then `connected`, called from the event loop. */
+struct link *link_create(struct event_base *loop, const char *socket_path,
+			 const struct config *config, void (*connected)(void *context),
+			 void *context);
+
+/* Between connections, both do nothing. Entries in a row share a message. */
+void link_send(struct link *link, enum message_type type, enum list_id list);
+void link_send_entry(struct link *link, enum message_type type, enum list_id list, struct span key);
+
+/* GET_STATE or GET_COUNTERS. False between connections; the handler is then never called. */
+bool link_ask(struct link *link, enum message_type question, link_answer_handler *handler,
+	      void *context);

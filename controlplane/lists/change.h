@@ -1,0 +1,45 @@
+/* What one CLI command does to a list. A plain value, so that it can be queued and journalled. */
+#pragma once
+
+#include "controlplane/lists/list.h"
+
+enum change_kind {
+	CHANGE_ADD,
+	CHANGE_BAN,
+	CHANGE_REMOVE, /* from the set and the bans alike */
+};
+
+struct change {
+	enum list_id list;
+	enum change_kind kind;
+	int64_t until_ms; /* of a ban */
+	uint8_t key_length;
+	char key[POLICY_MAX_ITEM_BYTES];
+};
+
+static inline struct span change_key(const struct change *change)
+{
+	return (struct span){change->key, change->key_length};
+}
+
+static inline bool change_touches(const struct change *change, enum origin origin)
+{
+	return change->kind == CHANGE_REMOVE ||
+	       (change->kind == CHANGE_BAN) == (origin == ORIGIN_BAN);
+}
+
+static inline void change_apply(const struct change *change, struct list *list)
+{
+	switch (change->kind) {
+	case CHANGE_ADD:
+		list_add(list, change_key(change), ORIGIN_SET);
+		break;
+	case CHANGE_BAN:
+		list_ban(list, change_key(change), change->until_ms);
+		break;
+	case CHANGE_REMOVE:
+		list_remove(list, change_key(change), ORIGIN_SET);
+		list_remove(list, change_key(change), ORIGIN_BAN);
+		break;
+	}
+}

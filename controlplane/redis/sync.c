@@ -1,0 +1,258 @@
+#include "controlplane/redis/sync.h"
+
+#include "controlplane/redis/mirror.h"
+#include "controlplane/text.h"
+
+#define FIRST_LOAD_PATIENCE_MS 2000
+
+static const struct {
+	const char *name;
+	enum list_id list;
+	enum origin origin;
+} keys[] = {
+	{"soldout", LIST_SOLD_OUT, ORIGIN_SET},
+	{"allowlist", LIST_ALLOWLIST, ORIGIN_SET},
+	{"blacklist", LIST_BLACKLIST, ORIGIN_SET},
+	{"bans", LIST_BLACKLIST, ORIGIN_BAN},
+};
+
+struct redis_sync {
+	struct connection worker;
+	struct connection tracker;
+	struct mirror mirrors[ARRAY_LENGTH(keys)];
+	bool tracking;
+	char outage[2 * REDIS_PROBLEM_BYTES]; /* empty while connected */
+};
+
+#define FOR_EACH_MIRROR(mirror, sync)                                    \
+	for (__typeof__ (&(sync)->mirrors[0])(mirror) = (sync)->mirrors; \
+	     (mirror) < (sync)->mirrors + ARRAY_LENGTH(keys); (mirror)++)
+
+static void worker_opened(struct connection *worker)
+{
+	struct redis_sync *sync = CONTAINER_OF(worker, struct redis_sync, worker);
+
+	if (sync->outage[0])
+		log_info("connected to Redis");
+	sync->outage[0] = '\0';
+	connection_hurry(&sync->tracker);
+	FOR_EACH_MIRROR (mirror, sync)
+		mirror_refresh(mirror);
+}
+
+static void worker_lost(struct connection *worker)
+{
+	struct redis_sync *sync = CONTAINER_OF(worker, struct redis_sync, worker);
+	bool is_news = !sync->outage[0];
+	char port[sizeof(" port 65535")] = "";
+
+	if (worker->config->port)
+		snprintf(port, sizeof(port), " port %u", worker->config->port);
+	snprintf(sync->outage, sizeof(sync->outage),
+		 "no connection to Redis at %.255s%s: %s; the lists stay as they are; check Redis "
+		 "and redis.url",
+		 worker->config->host, port, worker->problem);
+	if (is_news)
+		log_warning("%s", sync->outage);
+	FOR_EACH_MIRROR (mirror, sync)
+		mirror_connection_lost(mirror);
+}
+
+/* Either way the keys are read again, since a change may have gone unreported in between. */
+static void set_tracking(struct connection *tracker, bool tracking)
+{
+	struct redis_sync *sync = CONTAINER_OF(tracker, struct redis_sync, tracker);
+
+	if (sync->tracking == tracking)
+		return;
+	sync->tracking = tracking;
+	FOR_EACH_MIRROR (mirror, sync) {
+		mirror->tracked = tracking;
+		mirror_refresh(mirror);
+	}
+}
+
+/* A flush names no keys. */
+static bool names_key(const redisReply *changed, const char *key)
+{
+	if (changed->type != REDIS_REPLY_ARRAY)
+		return true;
+	for (size_t i = 0; i < changed->elements; i++)
+		if (changed->element[i]->str && strcmp(changed->element[i]->str, key) == 0)
+			return true;
+	return false;
+}
+
+static void on_notice(redisAsyncContext *context, void *answer, void *unused)
+{
+	struct connection *tracker = connection_heard(context, answer);
+	const redisReply *reply = answer;
+
+	(void)unused;
+	if (!tracker || reply->type != REDIS_REPLY_ARRAY || reply->elements != 3)
+		return;
+	if (reply->element[2]->type == REDIS_REPLY_INTEGER) {
+		set_tracking(tracker, true); /* the subscription is confirmed */
+		return;
+	}
+
+	struct redis_sync *sync = CONTAINER_OF(tracker, struct redis_sync, tracker);
+	FOR_EACH_MIRROR (mirror, sync)
+		if (names_key(reply->element[2], mirror->key))
+			mirror_refresh(mirror);
+}
+
+static void subscribe(struct connection *tracker)
+{
+	redisAsyncCommand(tracker->context, on_notice, NULL, "SUBSCRIBE __redis__:invalidate");
+}
+
+/* hiredis never reports the answer to a PING on a subscribed connection. */
+static void tracker_heartbeat(struct connection *tracker)
+{
+	if (CONTAINER_OF(tracker, struct redis_sync, tracker)->tracking)
+		subscribe(tracker);
+}
+
+static void on_tracking(redisAsyncContext *context, void *answer, void *unused)
+{
+	struct connection *tracker = connection_heard(context, answer);
+	const redisReply *reply = answer;
+
+	(void)unused;
+	if (tracker && reply->type == REDIS_REPLY_STATUS)
+		subscribe(tracker);
+	else if (tracker)
+		connection_drop(tracker, "CLIENT TRACKING is refused");
+}
+
+/* Redirected to itself, so that one socket's health covers the tracking and the subscription. */
+static void on_client_id(redisAsyncContext *context, void *answer, void *unused)
+{
+	struct connection *tracker = connection_heard(context, answer);
+	const redisReply *reply = answer;
+
+	(void)unused;
+	if (!tracker)
+		return;
+	if (reply->type != REDIS_REPLY_INTEGER) {
+		connection_drop(tracker, "CLIENT ID is refused");
+		return;
+	}
+
+	const struct mirror *mirrors = CONTAINER_OF(tracker, struct redis_sync, tracker)->mirrors;
+	_Static_assert(ARRAY_LENGTH(keys) == 4, "the command names every key");
+	redisAsyncCommand(
+		context, on_tracking, NULL,
+		"CLIENT TRACKING on REDIRECT %lld BCAST PREFIX %s PREFIX %s PREFIX %s PREFIX %s",
+		reply->integer, mirrors[0].key, mirrors[1].key, mirrors[2].key, mirrors[3].key);
+}
+
+static void tracker_opened(struct connection *tracker)
+{
+	redisAsyncCommand(tracker->context, on_client_id, NULL, "CLIENT ID");
+}
+
+static void tracker_lost(struct connection *tracker)
+{
+	set_tracking(tracker, false);
+}
+
+struct redis_sync *redis_sync_create(struct event_base *loop, const struct redis_config *config,
+				     struct list lists[LIST_COUNT],
+				     void (*progressed)(void *context), void *context)
+{
+	static const struct connection_role worker = {worker_opened, worker_lost, connection_ping,
+						      .retry_ms = 100};
+	static const struct connection_role tracker = {tracker_opened, tracker_lost,
+						       tracker_heartbeat, .retry_ms = 5000};
+	struct redis_sync *sync = NEW(struct redis_sync);
+
+	for (size_t i = 0; i < ARRAY_LENGTH(keys); i++) {
+		char *key = must_have(malloc(strlen(config->prefix) + strlen(keys[i].name) + 1));
+
+		stpcpy(stpcpy(key, config->prefix), keys[i].name);
+		sync->mirrors[i] =
+			(struct mirror){key,           &lists[keys[i].list], keys[i].origin,
+					&sync->worker, progressed,           .context = context};
+		mirror_start(&sync->mirrors[i], loop);
+	}
+	connection_init(&sync->tracker, loop, config, &tracker);
+	connection_init(&sync->worker, loop, config, &worker);
+	return sync;
+}
+
+void redis_sync_write(struct redis_sync *sync, const struct change *change)
+{
+	FOR_EACH_MIRROR (mirror, sync)
+		if (mirror->list->id == change->list && change_touches(change, mirror->origin))
+			mirror_write(mirror, change);
+}
+
+size_t redis_sync_pending_writes(const struct redis_sync *sync)
+{
+	size_t count = 0;
+
+	FOR_EACH_MIRROR (mirror, sync)
+		count += mirror->write_count;
+	return count;
+}
+
+bool redis_sync_has_room(const struct redis_sync *sync)
+{
+	return redis_sync_pending_writes(sync) < MIRROR_MAX_WRITES;
+}
+
+bool redis_sync_has_loaded(const struct redis_sync *sync, enum list_id list)
+{
+	FOR_EACH_MIRROR (mirror, sync)
+		if (mirror->list->id == list && !mirror->was_ever_loaded)
+			return false;
+	return true;
+}
+
+bool redis_sync_is_loading(const struct redis_sync *sync)
+{
+	FOR_EACH_MIRROR (mirror, sync)
+		if (!mirror->was_ever_loaded &&
+		    monotonic_ms() - mirror->last_page_ms < FIRST_LOAD_PATIENCE_MS)
+			return true;
+	return false;
+}
+
+bool redis_sync_is_connected(const struct redis_sync *sync)
+{
+	return sync->worker.open;
+}
+
+bool redis_sync_is_tracking(const struct redis_sync *sync)
+{
+	return sync->tracking;
+}
+
+bool redis_sync_is_current(const struct redis_sync *sync)
+{
+	FOR_EACH_MIRROR (mirror, sync)
+		if (!mirror->loaded || mirror->read_problem[0] || mirror->write_count)
+			return false;
+	return true;
+}
+
+static void add_warning(json_t *warnings, const char *text)
+{
+	if (*text)
+		json_array_append_new(warnings, text_json(span_of(text)));
+}
+
+void redis_sync_add_warnings(const struct redis_sync *sync, json_t *warnings)
+{
+	char text[REDIS_PROBLEM_BYTES];
+
+	add_warning(warnings, sync->outage);
+	FOR_EACH_MIRROR (mirror, sync) {
+		add_warning(warnings, mirror->read_problem);
+		add_warning(warnings, mirror->write_problem);
+		if (mirror_describe_bad_members(mirror, text))
+			add_warning(warnings, text);
+	}
+}
