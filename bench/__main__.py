@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import os
 import sys
 from pathlib import Path
 
@@ -10,10 +9,9 @@ from bench.measure import measure_round
 from bench.report import compile_report, format_table
 from bench.servers import Plan, last_two_cpus
 from lab.network import Lab
-from lab.process import LabError, run
+from lab.process import LabError
 
-ROOT = Path(__file__).resolve().parent.parent
-BUILD = ROOT / "build-bench"
+RESULTS = Path(__file__).resolve().parent.parent / "build-release/bench.json"
 
 
 def positive(text: str) -> int:
@@ -34,20 +32,9 @@ def parse_arguments() -> argparse.Namespace:
     add("--refusals-per-second", type=positive, default=3_000_000, metavar="RATE",
         help="size of the gateway's table; a run that outpaces it fails (%(default)s)")
     add("--cpus", type=int, nargs=2, metavar=("GENERATOR", "SERVER"), help="(the last two)")
-    add("--prefix", type=Path, help="measure this installation, made with -Dbench=true")
-    add("--json", type=Path, default=BUILD / "results.json", metavar="FILE",
-        help="where every sample goes (build-bench/results.json)")
+    add("--json", type=Path, default=RESULTS, metavar="FILE",
+        help="where every sample goes (build-release/bench.json)")
     return parser.parse_args()
-
-
-def build_release() -> Path:
-    print("Building a release", file=sys.stderr)
-    prefix = BUILD / "prefix"
-    if not (BUILD / "build.ninja").exists():
-        run("meson", "setup", "--buildtype=release", "-Dbench=true", f"--prefix={prefix}", BUILD,
-            ROOT)
-    run("meson", "install", "-C", BUILD, timeout_s=1200)
-    return prefix
 
 
 def main() -> None:
@@ -57,7 +44,6 @@ def main() -> None:
                 arguments.address_bits, arguments.refusals_per_second, server_cpu, generator_cpu)
     rounds = []
     with Lab() as lab:
-        os.environ["RUSHGATE_PREFIX"] = str(arguments.prefix or build_release())
         for number in range(1, plan.rounds + 1):
             print(f"Round {number} of {plan.rounds}", file=sys.stderr)
             rounds.append(measure_round(lab, plan))
