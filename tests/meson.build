@@ -8,6 +8,7 @@ subdir('unit/admit')
 subdir('unit/dataplane')
 subdir('unit/engine')
 subdir('simulator')
+subdir('differential')
 if get_option('fuzzers')
 	subdir('fuzz')
 endif

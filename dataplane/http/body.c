@@ -113,13 +113,24 @@ enum http_body_step http_body_read(struct http_body *body, struct span *input, s
 	}
 }
 
+static bool states_framing(const struct http_head *trailers)
+{
+	for (unsigned i = 0; i < trailers->field_count; i++)
+		if (http_is_word(http_field_name(trailers, i), SPAN("content-length")) ||
+		    http_is_word(http_field_name(trailers, i), SPAN("transfer-encoding")))
+			return true;
+	return false;
+}
+
 enum http_parse http_parse_trailers(struct span input, size_t limit, struct http_head *trailers)
 {
 	limit = http_usable_limit(limit);
 	input.length = MIN(input.length, limit);
 	if (input.length == 0)
 		return http_within_limit(HTTP_INCOMPLETE, input, limit);
-	return http_within_limit(http_scan_fields(input, 0, trailers), input, limit);
+
+	enum http_parse result = http_scan_fields(input, 0, trailers);
+	return states_framing(trailers) ? HTTP_MALFORMED : http_within_limit(result, input, limit);
 }
 
 size_t http_write_chunk_line(char out[HTTP_CHUNK_LINE_BYTES], size_t content_length)

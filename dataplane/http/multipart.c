@@ -2,8 +2,8 @@
  * multipart/form-data (RFC 7578). Parsers differ widely on anything but what browsers and common
  * libraries write, so the rest is ambiguous.
  */
-#include "http/body.h"
 #include "http/media.h"
+#include "http/scan.h"
 #include "http/search.h"
 
 #define MAX_BOUNDARY_BYTES 70
@@ -52,7 +52,8 @@ static bool read_part(struct span text, struct part *part)
 {
 	struct http_head head;
 
-	if (http_parse_trailers(text, text.length, &head) != HTTP_COMPLETE)
+	if (http_scan_fields(http_slice(text, 0, http_usable_limit(text.length)), 0, &head) !=
+	    HTTP_COMPLETE)
 		return false;
 
 	/* The last CRLF belongs to the next delimiter, and may also be the head's blank line. */

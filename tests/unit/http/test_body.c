@@ -118,6 +118,8 @@ static void trailers_are_parsed_like_fields(void **state)
 	assert_int_equal(http_parse_trailers(SPAN("A: b\r\n\r\n"), 7, &trailers),
 			 HTTP_HEAD_TOO_LARGE);
 	assert_int_equal(http_parse_trailers(SPAN("GET / HTTP"), 64, &trailers), HTTP_MALFORMED);
+	assert_int_equal(http_parse_trailers(SPAN("Content-Length: 1\r\n"), 64, &trailers),
+			 HTTP_MALFORMED);
 	assert_false(http_find_trailers_end(&finder, SPAN("\r")));
 	assert_true(http_find_trailers_end(&finder, SPAN("\n")));
 }

@@ -87,12 +87,12 @@ static void hop_by_hop_fields_end_here(void **state)
 	assert_examples(from_client, examples);
 }
 
-#define CLAIMS                                                                                     \
-	GET_LINE                                                                                   \
-		"X-Forwarded-For: a, b\r\nx_forwarded_for: c\r\nX-Forwarded_Proto: d\r\n"          \
-		"X-Forwarded-Proto: https\r\nX-Forwarded-Host: e\r\nForwarded: for=f\r\n"          \
-		"X-Forwarded-For:\r\nx-forwarded-for: g\r\nX-Real-IP: h\r\nX.Forwarded.For: i\r\n" \
-		"Connection: X-Forwarded-Proto, X-Real-IP\r\n\r\n"
+#define CLAIMS                                                                             \
+	GET_LINE                                                                           \
+	"X-Forwarded-For: a, b\r\nx_forwarded_for: c\r\nX-Forwarded_Proto: d\r\n"          \
+	"X-Forwarded-Proto: https\r\nX-Forwarded-Host: e\r\nForwarded: for=f\r\n"          \
+	"X-Forwarded-For:\r\nx-forwarded-for: g\r\nX-Real-IP: h\r\nX.Forwarded.For: i\r\n" \
+	"Connection: X-Forwarded-Proto, X-Real-IP\r\n\r\n"
 
 static void only_a_trusted_proxy_may_speak_for_others(void **state)
 {
@@ -169,7 +169,7 @@ static void an_interim_reply_says_nothing_of_framing(void **state)
 static void trailers_cannot_add_what_the_judge_should_have_seen(void **state)
 {
 	(void)state;
-	struct span section = SPAN("Cookie: uid=1\r\nDigest: a\r\nHost: b\r\nContent-Length: 1\r\n"
+	struct span section = SPAN("Cookie: uid=1\r\nDigest: a\r\nHost: b\r\nContent_Length: 1\r\n"
 				   "X_Forwarded_For: c\r\nContent-Type: d\r\n\r\n");
 	struct http_head trailers;
 

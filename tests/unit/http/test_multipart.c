@@ -22,6 +22,7 @@ static void fields_are_found_as_browsers_and_libraries_post_them(void **state)
 		      "Content-Transfer-Encoding: 8bit",
 		      "42") END,
 		 "42"},
+		{PART("name=sku\r\nContent-Length: 2", "42") END, "42"},
 		{SKU("42") SKU("42") END, "42"},
 		{SKU("a+%34\r\n") END, "a+%34\r\n"},
 		{SKU("") END, ""},

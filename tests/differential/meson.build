@@ -1,0 +1,1 @@
+executable('frame-requests', 'frame_requests.c', dependencies: http)
