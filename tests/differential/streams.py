@@ -94,6 +94,6 @@ def damage(random, stream):
 
 def damaged(random):
     stream, _ = well_formed(random)
-    for _ in range(random.randint(1, 3)):
+    for _ in range(random.choice([1, 1, 1, 1, 2, 3])):
         stream = damage(random, stream)
     return stream
