@@ -34,7 +34,10 @@ SMALL_TABLES = {
 def program(name: str = "rushgate") -> Path:
     if "RUSHGATE_PREFIX" not in os.environ:
         raise LabError("set RUSHGATE_PREFIX to where Rushgate is installed, or use scripts/test.sh")
-    return Path(os.environ["RUSHGATE_PREFIX"], "bin", name).resolve(strict=True)
+    path = Path(os.environ["RUSHGATE_PREFIX"], "bin", name).resolve()
+    if not path.exists():
+        raise LabError(f"{path} is not installed")
+    return path
 
 
 def merged(base: Json, changes: Json) -> Json:

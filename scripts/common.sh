@@ -28,7 +28,11 @@ quietly() {
 
 # Debian starts a server as soon as it is installed, and at every boot. The lab runs its own.
 install_without_services() (
-	local package policy=/usr/sbin/policy-rc.d
+	local server new_servers=() policy=/usr/sbin/policy-rc.d
+	# iwpmd comes with DPDK's RDMA drivers.
+	for server in haproxy iwpmd nginx redis-server; do
+		[[ -e /etc/init.d/$server ]] || new_servers+=("$server")
+	done
 	if [[ ! -e $policy ]]; then
 		trap 'rm -f "$policy"' EXIT
 		printf '#!/bin/sh\nexit 101\n' >"$policy"
@@ -37,10 +41,8 @@ install_without_services() (
 	quietly apt-get update
 	DEBIAN_FRONTEND=noninteractive quietly apt-get install --yes --no-install-recommends \
 		-o DPkg::Lock::Timeout=300 "$@"
-	for package; do
-		if [[ -x /etc/init.d/$package && $package =~ ^(haproxy|nginx|redis-server)$ ]]; then
-			quietly update-rc.d "$package" disable
-		fi
+	for server in "${new_servers[@]}"; do
+		[[ ! -e /etc/init.d/$server ]] || quietly update-rc.d "$server" disable
 	done
 )
 

@@ -41,12 +41,13 @@ test_threads() {
 
 test_fuzz() {
 	need build fuzz
-	tests/fuzz/run "$@"
+	tests/fuzz/run "$fuzz_seconds" "$@"
 }
 
 test_differential() {
 	need build differential
-	python3 -m pytest -q tests/differential "$@"
+	configure_sanitized build-asan address,undefined
+	RUSHGATE_TEST_BUILD=build-asan python3 -m pytest -q tests/differential "$@"
 }
 
 test_system() {
@@ -58,12 +59,13 @@ test_system() {
 	RUSHGATE_TSAN_PREFIX=$PWD/build-tsan/prefix python3 -m pytest -q --tb=short "$@"
 }
 
-patience=4
+patience=4 # times meson's timeouts; 0 lifts them
+fuzz_seconds=3
 parts=()
 while (($#)); do
 	case $1 in
 	unit | threads | fuzz | differential | system) parts+=("$1") ;;
-	--long) export RUSHGATE_LONG=1 && patience=0 ;;
+	--long) export RUSHGATE_LONG=1 patience=0 fuzz_seconds=600 ;;
 	--) shift && break ;;
 	-h | --help) usage && exit ;;
 	*) usage >&2 && exit 2 ;;
