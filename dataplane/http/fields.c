@@ -1,5 +1,7 @@
 #include "http/fields.h"
 
+#include "http/scan.h"
+
 static char fold_name(char c)
 {
 	return (char)(c == '_' || c == '.' ? '-' : ascii_lower(c));
@@ -51,39 +53,45 @@ static enum http_role unless_impostor(struct span name, enum http_role role)
 enum http_role http_field_role(struct span name)
 {
 	struct span family = SPAN("x-forwarded-");
+	char initial = ascii_lower(name.data[0]);
 
+	/* Unrolled, the table becomes a few comparisons with constants. */
+#pragma GCC unroll 32
 	for (size_t i = 0; i < ARRAY_LENGTH(roles); i++)
-		if (http_names_alike(name, roles[i].name))
+		if (initial == roles[i].name.data[0] && name.length == roles[i].name.length &&
+		    http_names_alike(name, roles[i].name))
 			return unless_impostor(name, roles[i].role);
-	if (name.length > family.length &&
+	if (initial == family.data[0] && name.length > family.length &&
 	    http_names_alike(http_slice(name, 0, family.length), family))
 		return unless_impostor(name, HTTP_ROLE_FORWARDED_OTHER);
 	return HTTP_ROLE_ORDINARY;
 }
 
 /* Narrower than RFC 3986: backends disagree on escapes, commas and user names in a host. */
-bool http_is_authority(struct span text)
+size_t http_authority_length(struct span text)
 {
-	size_t end = http_skip(text, 0, HTTP_HOST_NAME);
+	size_t end = http_skip_host_name(text);
 
-	if (UNLIKELY(end == 0 && text.length > 0 && text.data[0] == '[')) {
+	if (UNLIKELY(end == 0)) {
+		if (!http_starts_with(text, SPAN("[")))
+			return 0;
 		end = http_skip(text, 1, HTTP_IPV6);
 		if (end == 1 || end == text.length || text.data[end++] != ']')
-			return false;
+			return 0;
 	}
-	if (end == text.length)
-		return true;
-	return end > 0 && text.data[end] == ':' &&
-	       http_skip(text, end + 1, HTTP_DIGIT) == text.length;
+	return end < text.length && text.data[end] == ':' ? http_skip(text, end + 1, HTTP_DIGIT)
+							  : end;
 }
 
-static bool read_host(struct span value, struct http_facts *facts)
+/* Scanning on past a short value lets one vector cover it. */
+static bool read_host(struct span value, const struct http_head *head, struct http_facts *facts)
 {
+	struct span from_value = span_after(head->bytes, (size_t)(value.data - head->bytes.data));
 	bool is_first = !(facts->statements & HTTP_STATES_HOST);
 
 	facts->statements |= HTTP_STATES_HOST;
 	facts->host = value;
-	return is_first && http_is_authority(value);
+	return is_first && http_authority_length(from_value) == value.length;
 }
 
 /* RFC 9112, section 6.3. A server may repeat itself; a client may not. */
@@ -124,8 +132,8 @@ static void withhold(struct http_head *head, struct span name)
 }
 
 /* RFC 9110, section 7.6.1. The bound on options keeps the work linear. */
-static bool read_connection_options(struct span list, struct http_head *head,
-				    struct http_facts *facts)
+OUT_OF_LINE static bool read_connection_options(struct span list, struct http_head *head,
+						struct http_facts *facts)
 {
 	while (list.length > 0) {
 		struct span option = http_trim(http_take_until(&list, ','));
@@ -161,7 +169,7 @@ static void read_content_type(struct span value, struct http_facts *facts)
 	facts->content_type = value;
 }
 
-static bool list_has(struct span list, struct span member)
+OUT_OF_LINE static bool list_has(struct span list, struct span member)
 {
 	while (list.length > 0)
 		if (span_equal_any_case(http_trim(http_take_until(&list, ',')), member))
@@ -173,7 +181,7 @@ static bool read_field(struct span name, struct span value, struct http_head *he
 		       struct http_facts *facts)
 {
 	if (http_is_word(name, SPAN("host")))
-		return head->is_response || read_host(value, facts);
+		return head->is_response || read_host(value, head, facts);
 	if (http_is_word(name, SPAN("connection")))
 		return read_connection(value, head, facts);
 	if (http_is_word(name, SPAN("content-length")))
@@ -208,15 +216,18 @@ static bool may_matter(struct span name)
 bool http_read_fields(struct http_head *head, struct http_facts *facts)
 {
 	const unsigned websocket = HTTP_STATES_UPGRADE | HTTP_STATES_WEBSOCKET;
+	const char *bytes = head->bytes.data;
 
 	*facts = (struct http_facts){.host = SPAN(""), .content_type = SPAN("")};
 	head->content_length = 0;
 	head->framing = HTTP_NO_BODY;
 	head->states_length = false;
 	for (unsigned i = 0, count = head->field_count; i < count; i++) {
-		struct span name = http_field_name(head, i);
+		struct span name = {bytes + head->fields[i].name_offset,
+				    head->fields[i].name_length};
 
-		if (may_matter(name) && !read_field(name, http_field_value(head, i), head, facts))
+		if (UNLIKELY(may_matter(name)) &&
+		    !read_field(name, http_field_value(head, i), head, facts))
 			return false;
 	}
 	head->keep_alive = !(facts->statements & HTTP_STATES_CLOSE) &&

@@ -28,8 +28,8 @@ struct http_facts {
  */
 bool http_read_fields(struct http_head *head, struct http_facts *facts);
 
-/* A name or a bracketed IPv6 address, and perhaps a port. Either may be empty. */
-bool http_is_authority(struct span text);
+/* The length of the name or bracketed IPv6 address, with any port, at the front of `text`. */
+size_t http_authority_length(struct span text);
 
 enum http_role {
 	HTTP_ROLE_ORDINARY,
@@ -43,6 +43,7 @@ enum http_role {
 	HTTP_ROLE_FORWARDED_OTHER,
 };
 
+/* The name must not be empty. */
 enum http_role http_field_role(struct span name);
 
 /* Whether a backend that turns names into variables, as CGI does, would take them for one. */

@@ -57,7 +57,7 @@ static int32_t take_escape(struct span *text)
 	if (text->length < 2 || text->data[0] != '\\')
 		return UNREADABLE;
 
-	const char *letter = memchr(letters, text->data[1], strlen(letters));
+	const char *letter = memchr(letters, text->data[1], sizeof(letters) - 1);
 	if (letter) {
 		*text = span_after(*text, 2);
 		return meanings[letter - letters];

@@ -32,7 +32,8 @@ static void search_cookie_line(struct http_search *search, struct span line)
 	while (line.length > 0) {
 		struct span pair = http_trim(http_take_until(&line, ';'));
 
-		if (!http_starts_with(pair, search->name))
+		if (pair.length == 0 || pair.data[0] != search->name.data[0] ||
+		    !http_starts_with(pair, search->name))
 			continue;
 		pair = http_trim(span_after(pair, search->name.length));
 		if (!http_starts_with(pair, SPAN("=")))
@@ -84,8 +85,8 @@ static bool has_content_coding(const struct http_head *head)
 	return false;
 }
 
-static void search_body(struct http_search *search, const struct http_lookup_input *input,
-			enum source_kind kind)
+OUT_OF_LINE static void search_body(struct http_search *search,
+				    const struct http_lookup_input *input, enum source_kind kind)
 {
 	const struct http_request *request = input->request;
 	enum http_format format = body_format(request, kind);

@@ -35,6 +35,6 @@ struct http_lookup_input {
 	unsigned json_depth_limit;
 };
 
-/* For the named kinds of source. Of repeated cookies, the first counts. */
+/* For the named kinds of source; `name` is not empty. Of repeated cookies, the first counts. */
 enum http_lookup http_lookup(const struct http_lookup_input *input, enum source_kind kind,
 			     struct span name, struct http_scratch *scratch, struct span *value);

@@ -5,7 +5,11 @@
  */
 #include "http/lookup.h"
 
+#include <emmintrin.h>
+
 #include "http/syntax.h"
+
+#define WINDOW_BYTES 8
 
 struct walk {
 	struct span path;
@@ -16,17 +20,37 @@ struct walk {
 	bool in_parameters;
 };
 
+/* Whether one of the eight bytes after `data` is special, or starts an empty or dotted segment. */
+static bool window_needs_work(const char *data)
+{
+	__m128i previous = _mm_loadl_epi64((const __m128i *)data);
+	__m128i bytes = _mm_loadl_epi64((const __m128i *)(data + 1));
+	__m128i slashes = _mm_set1_epi8('/');
+	__m128i dots_and_slashes = _mm_cmpeq_epi8(bytes | _mm_set1_epi8('.' ^ '/'), slashes);
+
+	return _mm_movemask_epi8((_mm_cmpeq_epi8(previous, slashes) & dots_and_slashes) |
+				 _mm_cmpeq_epi8(bytes, _mm_set1_epi8('%')) |
+				 _mm_cmpeq_epi8(bytes, _mm_set1_epi8(';')) |
+				 _mm_cmpeq_epi8(bytes, _mm_set1_epi8('\\')));
+}
+
+/* The parser has seen to the first byte. */
 static bool is_already_normal(struct span path)
 {
-	char previous = 0;
+	if (path.length > WINDOW_BYTES) {
+		size_t last = path.length - 1 - WINDOW_BYTES;
 
-	for (size_t i = 0; i < path.length; i++) {
+		for (size_t i = 0; i < last; i += WINDOW_BYTES)
+			if (window_needs_work(path.data + i))
+				return false;
+		return !window_needs_work(path.data + last);
+	}
+	for (size_t i = 1; i < path.length; i++) {
 		char c = path.data[i];
 
 		if (c == '%' || c == ';' || c == '\\' ||
-		    (previous == '/' && (c == '/' || c == '.')))
+		    (path.data[i - 1] == '/' && (c == '/' || c == '.')))
 			return false;
-		previous = c;
 	}
 	return true;
 }

@@ -2,24 +2,35 @@
 #include "http/fields.h"
 #include "http/scan.h"
 
-static enum http_parse read_method(struct span input, size_t *offset, struct http_request *request)
+static inline enum http_parse take_method(struct span method, size_t *offset,
+					  struct http_request *request)
 {
-	size_t end = http_skip(input, *offset, HTTP_METHOD);
-	struct span method = http_slice(input, *offset, end);
-
-	if (UNLIKELY(method.length > HTTP_MAX_METHOD_BYTES))
-		return HTTP_MALFORMED;
-	if (UNLIKELY(end == input.length))
-		return HTTP_INCOMPLETE;
-	if (UNLIKELY(method.length == 0 || input.data[end] != ' ' ||
-		     span_equal(method, SPAN("CONNECT"))))
-		return HTTP_MALFORMED;
 	request->method = method;
 	request->is_head = span_equal(method, SPAN("HEAD"));
 	request->is_retryable = span_equal(method, SPAN("GET")) || request->is_head ||
 				span_equal(method, SPAN("OPTIONS"));
-	*offset = end + 1;
+	*offset += method.length + 1;
 	return HTTP_COMPLETE;
+}
+
+static enum http_parse read_method(struct span input, size_t *offset, struct http_request *request)
+{
+	struct span rest = span_after(input, *offset);
+
+	if (http_starts_with(rest, SPAN("GET ")))
+		return take_method(http_slice(rest, 0, strlen("GET")), offset, request);
+	if (http_starts_with(rest, SPAN("POST ")))
+		return take_method(http_slice(rest, 0, strlen("POST")), offset, request);
+
+	struct span method = http_slice(rest, 0, http_skip(rest, 0, HTTP_METHOD));
+	if (method.length > HTTP_MAX_METHOD_BYTES)
+		return HTTP_MALFORMED;
+	if (method.length == rest.length)
+		return HTTP_INCOMPLETE;
+	if (method.length == 0 || rest.data[method.length] != ' ' ||
+	    span_equal(method, SPAN("CONNECT")))
+		return HTTP_MALFORMED;
+	return take_method(method, offset, request);
 }
 
 static bool agrees_so_far(struct span text, struct span start)
@@ -30,7 +41,7 @@ static bool agrees_so_far(struct span text, struct span start)
 }
 
 /* Sections 3.2.2 and 3.2.4: moves the authority of an absolute target from `path` to `host`. */
-static bool read_rare_form(struct http_request *request, bool is_whole)
+OUT_OF_LINE static bool read_rare_form(struct http_request *request, bool is_whole)
 {
 	struct span rest = request->path;
 
@@ -46,11 +57,10 @@ static bool read_rare_form(struct http_request *request, bool is_whole)
 	if (rest.length <= scheme.length)
 		return false;
 	rest = span_after(rest, scheme.length);
-
-	struct span after_scheme = rest;
-	request->host = http_take_until(&rest, '/');
-	request->path = span_after(after_scheme, request->host.length);
-	return request->host.length > 0 && http_is_authority(request->host);
+	request->host = http_slice(rest, 0, http_authority_length(rest));
+	request->path = span_after(rest, request->host.length);
+	return request->host.length > 0 &&
+	       (request->path.length == 0 || request->path.data[0] == '/');
 }
 
 static enum http_parse read_target(struct span input, size_t limit, size_t *offset,

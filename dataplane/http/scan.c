@@ -29,8 +29,10 @@ static enum http_parse scan_line(struct span input, size_t *offset, struct http_
 	if (colon == line || input.data[colon] != ':')
 		return HTTP_MALFORMED;
 	*offset = http_skip_text(input, colon + 1);
-	*field =
-		http_field_at(input, line, colon, http_trim(http_slice(input, colon + 1, *offset)));
+
+	struct span value = http_trim(http_slice(input, colon + 1, *offset));
+	*field = (struct http_field){(uint16_t)line, (uint16_t)(colon - line),
+				     (uint16_t)(value.data - input.data), (uint16_t)value.length};
 	return http_expect(input, offset, CRLF);
 }
 

@@ -35,6 +35,31 @@ static inline size_t http_skip_target(struct span input, size_t offset, char sep
 	return offset;
 }
 
+static inline __m128i http_bytes_between(__m128i bytes, char first, char last)
+{
+	return _mm_cmplt_epi8(_mm_add_epi8(bytes, _mm_set1_epi8((char)(INT8_MIN - first))),
+			      _mm_set1_epi8((char)(INT8_MIN + last - first + 1)));
+}
+
+/* The length of the host name at the front of `text`. */
+static inline size_t http_skip_host_name(struct span text)
+{
+	size_t offset = 0;
+
+	for (; offset + sizeof(__m128i) <= text.length; offset += sizeof(__m128i)) {
+		__m128i bytes = _mm_loadu_si128((const __m128i *)(text.data + offset));
+		__m128i allowed = http_bytes_between(bytes | _mm_set1_epi8(0x20), 'a', 'z') |
+				  http_bytes_between(bytes, '0', '9') |
+				  http_bytes_between(bytes, '-', '.') |
+				  _mm_cmpeq_epi8(bytes, _mm_set1_epi8('_'));
+		unsigned mask = (unsigned)_mm_movemask_epi8(allowed);
+
+		if (mask != 0xffff)
+			return offset + (unsigned)__builtin_ctz(~mask);
+	}
+	return http_skip(text, offset, HTTP_HOST_NAME);
+}
+
 /* The twins behind http_scan_fields. Each adds to the fields that the head already has. */
 enum http_parse http_scan_fields_baseline(struct span input, size_t offset, struct http_head *head);
 enum http_parse http_scan_fields_avx2(struct span input, size_t offset, struct http_head *head);
@@ -57,11 +82,4 @@ static inline enum http_parse http_scan_fields(struct span input, size_t offset,
 	memset(head->withheld, 0, sizeof(head->withheld));
 	return LIKELY(http_can_scan_with_avx2()) ? http_scan_fields_avx2(input, offset, head)
 						 : http_scan_fields_baseline(input, offset, head);
-}
-
-static inline struct http_field http_field_at(struct span input, size_t line, size_t colon,
-					      struct span value)
-{
-	return (struct http_field){(uint16_t)line, (uint16_t)(colon - line),
-				   (uint16_t)(value.data - input.data), (uint16_t)value.length};
 }

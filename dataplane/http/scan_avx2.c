@@ -1,6 +1,6 @@
 /*
  * The AVX2 scan. Line ends come from a bit mask of each 64 bytes, so no line waits for the one
- * before it. It takes lines that are plainly right, and leaves the rest to the baseline.
+ * before it. It takes plain lines, "Name: value" in ASCII, and leaves any others to the baseline.
  */
 #include <immintrin.h>
 
@@ -9,24 +9,25 @@
 #define AVX2 __attribute__((target("avx2,bmi,bmi2")))
 #define VECTOR_BYTES sizeof(__m256i)
 #define BLOCK_BYTES (2 * VECTOR_BYTES)
+#define MOST_LINES_IN_BLOCK (BLOCK_BYTES / strlen("a: b\r\n") + 1)
 
-AVX2 static inline uint32_t controls_in_vector(const char *data)
+/* GCC keeps this form in a register, but builds _mm256_set1_epi8 anew in each turn of a loop. */
+AVX2 static inline __m256i all_bytes(char value)
 {
-	__m256i bytes = _mm256_loadu_si256((const __m256i *)data);
-	__m256i low = _mm256_cmpeq_epi8(_mm256_min_epu8(bytes, _mm256_set1_epi8(0x1f)), bytes);
-
-	return (uint32_t)_mm256_movemask_epi8(low |
-					      _mm256_cmpeq_epi8(bytes, _mm256_set1_epi8(0x7f)));
+	return _mm256_broadcastsi128_si256(_mm_set1_epi8(value));
 }
 
-/* A bit for each control byte from `offset`. Near the end, the load moves back to stay inside. */
-AVX2 static inline uint64_t controls_in_block(struct span input, size_t offset)
+/* Adding one makes DEL negative, like the bytes above it; the subtraction does so for controls. */
+AVX2 static inline uint64_t unprintables_in_vector(const char *data)
 {
-	size_t start = MIN(offset, input.length - BLOCK_BYTES);
-	uint64_t mask = controls_in_vector(input.data + start) |
-			(uint64_t)controls_in_vector(input.data + start + VECTOR_BYTES) << 32;
+	__m256i next = _mm256_add_epi8(_mm256_loadu_si256((const __m256i *)data), all_bytes(1));
 
-	return mask >> (offset - start);
+	return (uint32_t)_mm256_movemask_epi8(_mm256_subs_epi8(next, all_bytes(' ' + 1)));
+}
+
+AVX2 static inline uint64_t unprintables_in_block(const char *data)
+{
+	return unprintables_in_vector(data) | unprintables_in_vector(data + VECTOR_BYTES) << 32;
 }
 
 /* A byte's low half picks a column of the ASCII chart, and its high half one row's bit in it. */
@@ -37,74 +38,76 @@ AVX2 static inline uint32_t non_tokens_in_vector(const char *data)
 	const __m256i row_bits =
 		_mm256_broadcastsi128_si256(_mm_set_epi64x(0, (long long)0x8040201008040201));
 	__m256i bytes = _mm256_loadu_si256((const __m256i *)data);
-	__m256i rows = _mm256_srli_epi16(bytes, 4) & _mm256_set1_epi8(0x0f);
+	__m256i rows = _mm256_srli_epi16(bytes, 4) & all_bytes(0x0f);
 	__m256i hits = _mm256_shuffle_epi8(token_rows, bytes) & _mm256_shuffle_epi8(row_bits, rows);
 
 	return (uint32_t)_mm256_movemask_epi8(_mm256_cmpeq_epi8(hits, _mm256_setzero_si256()));
 }
 
-/* The line must be known to end within the input. */
-AVX2 static inline size_t find_name_end(struct span input, size_t line)
+/* `end` is the line's first unprintable byte, and not the last byte of the input. */
+AVX2 static inline bool take_plain_line(struct span input, size_t line, size_t end,
+					struct http_field *field)
 {
-	size_t start = MIN(line, input.length - VECTOR_BYTES);
-	uint32_t mask = non_tokens_in_vector(input.data + start) >> (line - start);
+	const char *data = input.data;
+	size_t last_vector = input.length - VECTOR_BYTES;
 
-	return LIKELY(mask) ? line + _tzcnt_u32(mask)
-			    : http_skip(input, line + VECTOR_BYTES, HTTP_TOKEN);
+	if (UNLIKELY(end == line || memcmp(data + end, "\r\n", 2) != 0))
+		return false;
+
+	size_t name_length =
+		_tzcnt_u32(LIKELY(line <= last_vector) ? non_tokens_in_vector(data + line)
+						       : non_tokens_in_vector(data + last_vector) >>
+								 (line - last_vector));
+	size_t value = line + name_length + 2;
+
+	field->name_offset = (uint16_t)line;
+	field->value_offset = (uint16_t)value;
+	if (UNLIKELY(name_length == 0 || memcmp(data + value - 2, ": ", 2) != 0 ||
+		     data[value] == ' ' || data[end - 1] == ' '))
+		return false;
+	field->name_length = (uint16_t)name_length;
+	field->value_length = (uint16_t)(end - value);
+	return true;
 }
 
-AVX2 static inline bool take_field(struct span input, size_t line, size_t end,
-				   struct http_field *field)
+/* Returns the offset of the first line that it leaves. */
+AVX2 static inline size_t take_plain_lines(struct span input, size_t line, struct http_field **next,
+					   const struct http_field *last_with_room)
 {
-	size_t colon = find_name_end(input, line);
-	struct span value = http_slice(input, colon + 2, end);
+	/* Near the end a load moves back, and leaves out the last byte: a CR needs one after it. */
+	size_t last_block = input.length - 1 - BLOCK_BYTES;
 
-	if (UNLIKELY(colon == line))
-		return false;
-	if (UNLIKELY(memcmp(input.data + colon, ": ", 2) != 0 || (uint8_t)value.data[0] <= ' ' ||
-		     (uint8_t)input.data[end - 1] <= ' ')) {
-		if (input.data[colon] != ':')
-			return false;
-		value = http_trim(http_slice(input, colon + 1, end));
+	for (size_t block = line; block < input.length - 1 && *next <= last_with_room;
+	     block += BLOCK_BYTES) {
+		uint64_t ends = LIKELY(block <= last_block)
+					? unprintables_in_block(input.data + block)
+					: unprintables_in_block(input.data + last_block) >>
+						  (block - last_block);
+		uint64_t taken_lf = line > block;
+
+		for (ends &= ~taken_lf; ends; ends = _blsr_u64(_blsr_u64(ends))) {
+			size_t end = block + _tzcnt_u64(ends);
+
+			if (!take_plain_line(input, line, end, *next))
+				return line;
+			++*next;
+			line = end + 2;
+		}
 	}
-	*field = http_field_at(input, line, colon, value);
-	return true;
+	return line;
 }
 
 AVX2 enum http_parse http_scan_fields_avx2(struct span input, size_t offset, struct http_head *head)
 {
-	struct http_field *field = &head->fields[head->field_count];
-	size_t line = offset;
+	if (LIKELY(input.length > BLOCK_BYTES)) {
+		struct http_field *next = &head->fields[head->field_count];
 
-	if (input.length < BLOCK_BYTES)
-		return http_scan_fields_baseline(input, offset, head);
-	for (size_t block = offset; block < input.length; block += BLOCK_BYTES) {
-		uint64_t taken_lf = line > block;
-		uint64_t controls = controls_in_block(input, block) & ~taken_lf;
-
-		for (; controls; controls = _blsr_u64(controls)) {
-			size_t end = block + _tzcnt_u64(controls);
-
-			if (UNLIKELY(end + 1 == input.length ||
-				     memcmp(input.data + end, "\r\n", 2) != 0)) {
-				if (input.data[end] == '\t')
-					continue;
-				goto leave_the_rest;
-			}
-			if (end == line) {
-				head->field_count = (uint16_t)(field - head->fields);
-				head->bytes.length = end + 2;
-				return HTTP_COMPLETE;
-			}
-			if (UNLIKELY(field == head->fields + HTTP_MAX_FIELDS ||
-				     !take_field(input, line, end, field)))
-				goto leave_the_rest;
-			field++;
-			line = end + 2;
-			controls = _blsr_u64(controls);
-		}
+		offset = take_plain_lines(input, offset, &next,
+					  &head->fields[HTTP_MAX_FIELDS - MOST_LINES_IN_BLOCK - 1]);
+		head->field_count = (uint16_t)(next - head->fields);
 	}
-leave_the_rest:
-	head->field_count = (uint16_t)(field - head->fields);
-	return http_scan_fields_baseline(input, line, head);
+	if (UNLIKELY(!http_starts_with(span_after(input, offset), CRLF)))
+		return http_scan_fields_baseline(input, offset, head);
+	head->bytes.length = offset + 2;
+	return HTTP_COMPLETE;
 }

@@ -10,9 +10,10 @@ const uint8_t http_classes[256] = {
 	['A' ... 'F'] = UPPER | HTTP_IPV6, ['G' ... 'Z'] = UPPER,
 	['a' ... 'f'] = LOWER | HTTP_IPV6, ['g' ... 'z'] = LOWER,
 	['.'] = UPPER | HTTP_IPV6, ['-'] = UPPER, ['_'] = UPPER, [':'] = HTTP_IPV6,
-	['!'] = SYMBOL, ['#'] = SYMBOL, ['$'] = SYMBOL, ['%'] = SYMBOL, ['&'] = SYMBOL,
-	['\''] = SYMBOL, ['*'] = SYMBOL, ['+'] = SYMBOL, ['^'] = SYMBOL, ['`'] = SYMBOL,
-	['|'] = SYMBOL, ['~'] = SYMBOL,
+	['!'] = SYMBOL, ['#'] = SYMBOL, ['$'] = SYMBOL, ['*'] = SYMBOL, ['^'] = SYMBOL,
+	['\''] = SYMBOL, ['`'] = SYMBOL, ['|'] = SYMBOL, ['~'] = SYMBOL,
+	['%'] = SYMBOL | HTTP_FORM_MARK, ['&'] = SYMBOL | HTTP_FORM_MARK,
+	['+'] = SYMBOL | HTTP_FORM_MARK, [';'] = HTTP_FORM_MARK,
 };
 /* clang-format on */
 

@@ -5,12 +5,16 @@
 
 #define CRLF SPAN("\r\n")
 
+/* For rare work that, inlined, would take registers from the common path. */
+#define OUT_OF_LINE __attribute__((noinline))
+
 enum http_class {
 	HTTP_TOKEN = 1,
 	HTTP_METHOD = 2, /* a token without lower case, which some backends would fold */
 	HTTP_HOST_NAME = 4,
 	HTTP_IPV6 = 8,
 	HTTP_DIGIT = 16,
+	HTTP_FORM_MARK = 32, /* in a query or form, it does not stand for itself */
 };
 
 extern const uint8_t http_classes[256];

@@ -72,16 +72,41 @@ static void search_pair(struct http_search *search, struct span pair)
 }
 
 /* Older backends also part pairs at a semicolon, so both readings must agree. */
+static void search_marked_pair(struct http_search *search, struct span pair)
+{
+	search_pair(search, pair);
+	if (http_has(pair, ';'))
+		while (pair.length > 0)
+			search_pair(search, http_take_until(&pair, ';'));
+}
+
+/* Nearly every pair needs no decoding, and is either spelled as configured or plainly another. */
+static void search_plain_pair(struct http_search *search, struct span pair)
+{
+	struct span name = search->name;
+	size_t same = 0;
+
+	while (same < MIN(pair.length, name.length) && pair.data[same] == name.data[same])
+		same++;
+	if (same == name.length && same < pair.length && pair.data[same] == '=')
+		http_search_offer(search, span_after(pair, same + 1));
+	else if (fold(pair.data[0]) == fold(name.data[0]) || fold(pair.data[0]) == '_')
+		search_pair(search, pair);
+}
+
 void http_search_urlencoded(struct http_search *search, struct span text)
 {
-	bool has_semicolon = http_has(text, ';');
-
 	while (text.length > 0 && search->result != HTTP_AMBIGUOUS) {
-		struct span pair = http_take_until(&text, '&');
+		size_t end = 0;
 
-		search_pair(search, pair);
-		if (has_semicolon && http_has(pair, ';'))
-			while (pair.length > 0)
-				search_pair(search, http_take_until(&pair, ';'));
+		while (end < text.length && !http_is(text.data[end], HTTP_FORM_MARK))
+			end++;
+		if (end < text.length && text.data[end] != '&') {
+			search_marked_pair(search, http_take_until(&text, '&'));
+			continue;
+		}
+		if (end > 0)
+			search_plain_pair(search, http_slice(text, 0, end));
+		text = span_after(text, MIN(end + 1, text.length));
 	}
 }

@@ -105,7 +105,7 @@ static const char *read_body(const struct http_head *head, struct span input, si
 
 static const char *body_breaks(const struct http_head *head, struct span input, size_t cut)
 {
-	FREED_ON_RETURN char *room = malloc(2 * input.length + 1);
+	static char room[2 * LIMIT];
 	struct body_reading whole = {.content = room}, pieces = {.content = room + input.length};
 
 	REQUIRE_UNBROKEN(read_body(head, input, SIZE_MAX, &whole));

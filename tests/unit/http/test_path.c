@@ -41,6 +41,20 @@ static void every_spelling_of_a_path_is_one_path(void **state)
 			fail_msg("%s gave %s", spellings[i], normal_path(spellings[i]));
 }
 
+static void a_spelling_is_seen_at_any_place_in_a_path(void **state)
+{
+	(void)state;
+	static const char *const spellings[] = {"//b", "/./b", "/%62", ";/b", "\\b"};
+	char expected[64];
+
+	for (size_t length = 1; length < 30; length++) {
+		stpcpy(expected, repeated("/", "a", length, "/b"));
+		for (size_t i = 0; i < ARRAY_LENGTH(spellings); i++)
+			assert_string_equal(normal_path(repeated("/", "a", length, spellings[i])),
+					    expected);
+	}
+}
+
 static void other_paths_stay_other(void **state)
 {
 	(void)state;
@@ -108,6 +122,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(every_spelling_of_a_path_is_one_path),
+		cmocka_unit_test(a_spelling_is_seen_at_any_place_in_a_path),
 		cmocka_unit_test(other_paths_stay_other),
 		cmocka_unit_test(a_path_that_backends_resolve_differently_is_unreadable),
 		cmocka_unit_test(only_a_path_that_changes_needs_scratch),

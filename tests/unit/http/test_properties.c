@@ -7,13 +7,19 @@
 
 typedef const char *property(struct span input, size_t cut);
 
-static const char *const requests[] = {
+static const char form_post[] =
 	"POST /buy/./%34%32;a?sku=42&b=%20 HTTP/1.1\r\nHost: shop.example:80\r\nX-Sku: 42\r\n"
 	"Cookie: a=1; uid=ann\r\nContent-Type: application/x-www-form-urlencoded\r\n"
 	"Connection: keep-alive, X-Sku\r\nExpect: 100-continue\r\nContent-Length: "
-	"6\r\n\r\nsku=42GET",
+	"6\r\n\r\nsku=42GET";
+
+static const char chunked_put[] =
 	"\r\nPUT http://[::1]:80/a/../b HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n"
-	"X-Forwarded-For: 198.18.0.7\r\n\r\n3;a=b\r\nabc\r\n1\r\nd\r\n0\r\nDigest: a\r\n\r\n",
+	"X-Forwarded-For: 198.18.0.7\r\n\r\n3;a=b\r\nabc\r\n1\r\nd\r\n0\r\nDigest: a\r\n\r\n";
+
+static const char *const requests[] = {
+	form_post,
+	chunked_put,
 	"GET /chat HTTP/1.1\r\nHost: a\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n",
 	"\r\n\r\n\r\n\r\nOPTIONS * HTTP/1.0\r\n\r\n",
 };
@@ -56,8 +62,8 @@ static void a_message_reads_the_same_cut_at_any_byte(void **state)
 static struct span mutate(char *out, struct span text, unsigned *seed)
 {
 	static const char odd_bytes[] = "\r\n\t :;,%/\\.?#*_0a\x7f\xff";
-	size_t start = rand_r(seed) % text.length, removed = rand_r(seed) % 4;
-	struct span inserted = span_after(text, rand_r(seed) % text.length);
+	size_t start = rand_r(seed) % (text.length + 1), removed = rand_r(seed) % 4;
+	struct span inserted = span_after(text, rand_r(seed) % (text.length + 1));
 	size_t run = rand_r(seed) % 32;
 
 	inserted.length = MIN(inserted.length, run);
