@@ -3,6 +3,10 @@ dataplane_base = declare_dependency(include_directories: '.', dependencies: comm
 
 subdir('http')
 subdir('admit')
+subdir('net')
+subdir('door')
+subdir('tcp')
+subdir('proxy')
 subdir('engine')
 subdir('port')
 

@@ -1,0 +1,214 @@
+#include "door/door.h"
+
+#include "door/cookie.h"
+#include "door/refusal.h"
+#include "http/reply.h"
+
+void door_answer_syn(struct door *door, const struct visit *visit)
+{
+	const struct packet *packet = &visit->packet;
+	struct segment_options offer;
+
+	segment_read_options(packet, &visit->segment, &offer);
+	if (UNLIKELY(offer.syn.mss < SEGMENT_DEFAULT_MSS)) {
+		count_drop(door->network->counters, DROP_TINY_MSS);
+		return;
+	}
+
+	struct syn_options answer = offer.syn;
+	answer.mss = interface_mss(packet->interface, packet->is_ipv4);
+	answer.window_shift = SEGMENT_WINDOW_SHIFT;
+
+	/* Data in a SYN is not acknowledged, so the client sends it again after the handshake. */
+	struct segment reply = {
+		.sequence = cookie_make(&door->cookie_key, &packet->flow, visit->segment.sequence,
+					&offer.syn, door->network->now_ns),
+		.acknowledgement = visit->segment.sequence + 1,
+		.window = DOOR_WINDOW,
+		.flags = SEGMENT_SYN | SEGMENT_ACK,
+		.option_length = segment_write_syn_options(
+			segment_content_in(packet->frame, packet->interface, packet->is_ipv4),
+			&answer),
+	};
+	segment_reply(packet, &reply);
+	count_event(door->network->counters, EVENT_SYNS_ANSWERED);
+}
+
+void door_prefetch(const struct door *door, const struct visit *visit)
+{
+	const struct segment *segment = &visit->segment;
+
+	if (segment->payload_length > 0)
+		spent_prefetch(&door->spent->admitted, visit->flow_hash, visit_cookie(visit));
+	if (segment->payload_length > 0 || segment->flags & SEGMENT_FIN)
+		spent_prefetch(&door->spent->refused, visit->flow_hash, visit_cookie(visit));
+}
+
+static bool is_first_data(const struct visit *visit)
+{
+	return visit->stream_offset == 0 && visit->segment.payload_length > 0;
+}
+
+static void prepare_case(struct door *door, struct visit *visit, const struct http_request *http,
+			 struct span body)
+{
+	const struct http_head *head = &http->head;
+	bool is_counted = head->framing == HTTP_LENGTH;
+
+	visit->has_oversized_body =
+		is_counted && head->content_length > door->policy->sizes.inspected_body_bytes;
+	if (http->expects_continue && body.length == 0)
+		visit->reply_style |= HTTP_REPLY_AFTER_CONTINUE;
+
+	bool is_whole =
+		is_counted && !visit->has_oversized_body && body.length >= head->content_length;
+	struct admit_request request = {
+		.service = visit->service,
+		.client = visit->packet.flow.remote,
+		.http = http,
+		.body = {body.data, is_whole ? head->content_length : 0},
+		.has_body = is_whole || head->framing == HTTP_NO_BODY,
+		.client_is_cleared = visit->is_cleared,
+	};
+	admit_prepare(door->judge, door->workspace, &request, &visit->request);
+}
+
+/* For a request that never reaches the judge. */
+static void settle_case(struct visit *visit, enum reply_kind reply)
+{
+	visit->request.bucket_count = 0;
+	visit->request.ruling = (struct ruling){
+		.kind = RULING_REFUSE,
+		.reply = reply,
+		.route = policy_unmatched_route(visit->service),
+	};
+}
+
+static void read_request(struct door *door, struct visit *visit)
+{
+	struct span payload = segment_payload(&visit->packet, &visit->segment);
+	enum http_parse parse = HTTP_INCOMPLETE;
+	struct http_request http;
+
+	/* A proxy's connection carries many clients' requests, so the door must not close it. */
+	http.is_head = false;
+	if (!visit->is_from_proxy)
+		parse = http_parse_request(payload, door->policy->sizes.head_bytes, &http);
+
+	visit->reply_style = HTTP_REPLY_CLOSE | (http.is_head ? HTTP_REPLY_WITHOUT_BODY : 0);
+	visit->needs_connection = parse == HTTP_INCOMPLETE;
+	if (LIKELY(parse == HTTP_COMPLETE))
+		prepare_case(door, visit, &http, span_after(payload, http.head.bytes.length));
+	else if (parse == HTTP_INCOMPLETE)
+		settle_case(visit, REPLY_OVERLOADED); /* stands only if there is no room */
+	else
+		settle_case(visit, http_reply_for_parse(parse));
+}
+
+void door_examine(struct door *door, struct visit *visit)
+{
+	visit->is_examined = true;
+	if (UNLIKELY(visit->segment.flags & (SEGMENT_RST | SEGMENT_SYN)))
+		return;
+	visit->stream_offset =
+		cookie_offset(&door->cookie_key, &visit->packet.flow, visit_cookie(visit),
+			      visit->segment.sequence, door->network->now_ns);
+	if (is_first_data(visit))
+		read_request(door, visit);
+}
+
+/* Only a check: a connection asks the judge again, and spends the tokens then. */
+static enum door_outcome judge_request(struct door *door, struct visit *visit)
+{
+	struct ruling *ruling = &visit->request.ruling;
+
+	if (visit->needs_connection)
+		return DOOR_WANTS_CONNECTION;
+	if (ruling->kind != RULING_REFUSE)
+		*ruling = admit_decide(door->judge, door->workspace, &visit->request, ADMIT_CHECK,
+				       door->network->now_ns);
+	if (ruling->kind == RULING_NEEDS_BODY && visit->has_oversized_body) {
+		ruling->kind = RULING_REFUSE;
+		ruling->reply = REPLY_BODY_TOO_LARGE;
+	}
+	if (ruling->kind == RULING_REFUSE && refusal_give(door, visit, ruling, 0))
+		return DOOR_HANDLED;
+	return DOOR_WANTS_CONNECTION;
+}
+
+static enum door_outcome receive_first_data(struct door *door, struct visit *visit)
+{
+	uint64_t now_ns = door->network->now_ns;
+	const struct spent_cookie *spent =
+		spent_find(&door->spent->refused, visit->flow_hash, visit_cookie(visit), now_ns);
+
+	if (LIKELY(!spent))
+		spent = spent_find(&door->spent->admitted, visit->flow_hash, visit_cookie(visit),
+				   now_ns);
+	if (LIKELY(!spent))
+		return judge_request(door, visit);
+
+	if (spent->reply == SPENT_ON_CONNECTION)
+		count_drop(door->network->counters, DROP_SPENT_COOKIE);
+	else
+		refusal_repeat(door, visit, spent);
+	return DOOR_HANDLED;
+}
+
+static enum door_outcome acknowledge(const struct visit *visit, uint32_t up_to, uint8_t flags)
+{
+	segment_reply(&visit->packet, &(struct segment){.sequence = visit->segment.acknowledgement,
+							.acknowledgement = up_to,
+							.window = DOOR_WINDOW,
+							.flags = SEGMENT_ACK | flags});
+	return DOOR_HANDLED;
+}
+
+enum door_outcome door_decide(struct door *door, struct visit *visit)
+{
+	const struct segment *segment = &visit->segment;
+	bool wants_answer = segment_end(segment) != segment->sequence;
+
+	if (UNLIKELY(segment->flags & (SEGMENT_RST | SEGMENT_SYN)))
+		return DOOR_STRANGER;
+	if (UNLIKELY(!visit->is_examined))
+		door_examine(door, visit);
+
+	if (is_first_data(visit))
+		return receive_first_data(door, visit);
+	/* The handshake's own ACK, or the FIN of a connection that was never used. */
+	if (visit->stream_offset == 0)
+		return wants_answer ? acknowledge(visit, segment_end(segment), SEGMENT_FIN)
+				    : DOOR_HANDLED;
+	if (visit->stream_offset == COOKIE_OFFSET_PROBE)
+		return acknowledge(visit, segment->sequence + 1, 0);
+
+	/* The client has our whole reply, so the rest of its body and its FIN can go. */
+	if (spent_is_acknowledged(&door->spent->refused, visit->flow_hash, segment->acknowledgement,
+				  door->network->now_ns))
+		return wants_answer ? acknowledge(visit, segment_end(segment), 0) : DOOR_HANDLED;
+
+	/* Silence makes the client send its first segment again, which repairs either loss. */
+	if (visit->stream_offset <= DOOR_WINDOW) {
+		count_drop(door->network->counters, DROP_EARLY_SEGMENT);
+		return DOOR_HANDLED;
+	}
+	return DOOR_STRANGER;
+}
+
+void door_refuse_without_room(struct door *door, struct visit *visit)
+{
+	struct ruling *ruling = &visit->request.ruling;
+
+	if (ruling->kind != RULING_REFUSE)
+		*ruling = (struct ruling){.reply = REPLY_OVERLOADED, .route = ruling->route};
+	if (!refusal_give(door, visit, ruling, 0))
+		refusal_give(door, visit, ruling, REFUSAL_BUILT_IN);
+}
+
+void door_dismiss(struct door *door, const struct visit *visit)
+{
+	count_drop(door->network->counters, DROP_STRANGER);
+	if (segment_end(&visit->segment) != visit->segment.sequence)
+		segment_reply_reset(&visit->packet, &visit->segment);
+}

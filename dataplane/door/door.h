@@ -1,0 +1,62 @@
+/*
+ * The door serves clients that have no connection: it answers SYNs with cookies, reads a request
+ * where it lies in its first segment, and writes a refusal over it. It allocates nothing and sets
+ * no timer. Each lcore owns one.
+ *
+ * A burst goes through door_prefetch, door_examine and door_decide, one step for all its segments
+ * at a time, so that what the next step reads is already on its way from memory.
+ */
+#pragma once
+
+#include "admit/admit.h"
+#include "net/network.h"
+#include "net/segment.h"
+#include "net/spent.h"
+
+struct door {
+	struct network *network;
+	const struct policy *policy;
+	struct judge *judge;
+	struct admit_workspace *workspace;
+	struct spent_cookies *spent;
+	struct hash_key cookie_key;
+};
+
+/* One client segment on its way through the engine. */
+struct visit {
+	struct packet packet;
+	struct segment segment;
+	const struct policy_service *service;
+	uint64_t flow_hash;
+	bool is_from_proxy;
+	bool is_cleared; /* the lists were asked, and do not block the sender */
+
+	/* The door's own notes. */
+	bool is_examined;
+	bool needs_connection; /* whatever the judge would say */
+	bool has_oversized_body;
+	uint8_t reply_style;
+	uint32_t stream_offset;
+	struct admit_case request;
+};
+
+enum door_outcome {
+	DOOR_HANDLED,
+	DOOR_WANTS_CONNECTION, /* open one, or call door_refuse_without_room */
+	DOOR_STRANGER,         /* nothing here knows it: see door_dismiss */
+};
+
+static inline uint32_t visit_cookie(const struct visit *visit)
+{
+	return visit->segment.acknowledgement - 1;
+}
+
+void door_answer_syn(struct door *door, const struct visit *visit);
+
+/* For every other segment. Examining changes nothing, and door_decide does it if need be. */
+void door_prefetch(const struct door *door, const struct visit *visit);
+void door_examine(struct door *door, struct visit *visit);
+enum door_outcome door_decide(struct door *door, struct visit *visit);
+
+void door_refuse_without_room(struct door *door, struct visit *visit);
+void door_dismiss(struct door *door, const struct visit *visit);

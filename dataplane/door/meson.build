@@ -1,0 +1,2 @@
+door_sources = files(
+	'cookie.c', 'door.c', 'refusal.c')

@@ -1,0 +1,187 @@
+#include "net/spent.h"
+
+#include "common/hash.h"
+#include "common/memory.h"
+
+/*
+ * A chain is chosen by the flow and the cookie's upper bits. A busy port then spreads over many
+ * chains, while an acknowledgement, which lies just past its cookie, still leads to one of two.
+ */
+#define GROUP_BITS 11
+
+/* Only a client that picks its cookies on purpose puts this many into one group. */
+#define MOST_IN_GROUP 8
+
+static bool log_init(struct spent_log *log, uint32_t capacity)
+{
+	*log = (struct spent_log){
+		.chains = table_allocate(capacity, sizeof(*log->chains)),
+		.entries = table_allocate(capacity, sizeof(*log->entries)),
+		.capacity = capacity,
+		.next_number = capacity + 1, /* so that number 0 is already too old */
+	};
+	return log->chains && log->entries;
+}
+
+bool spent_cookies_init(struct spent_cookies *spent, uint32_t refusals_per_second,
+			uint32_t admissions_per_second)
+{
+	return log_init(&spent->refused, refusals_per_second * REFUSAL_MEMORY_S) &&
+	       log_init(&spent->admitted, admissions_per_second * COOKIE_LIFETIME_S);
+}
+
+void spent_cookies_free(struct spent_cookies *spent)
+{
+	table_free(spent->refused.chains);
+	table_free(spent->refused.entries);
+	table_free(spent->admitted.chains);
+	table_free(spent->admitted.entries);
+}
+
+/* The flow's hash is secret, which makes it a safe multiplier for the client's own cookie. */
+static inline uint64_t group_hash(uint64_t flow_hash, uint32_t cookie)
+{
+	return (flow_hash | 1) * (((uint64_t)(cookie >> GROUP_BITS) << 1 | 1) * 0x9e3779b97f4a7c15);
+}
+
+static inline struct spent_chain *chain_of(const struct spent_log *log, uint64_t group)
+{
+	return &log->chains[hash_reduce(group, log->capacity)];
+}
+
+static inline uint32_t filter_bit(uint64_t group)
+{
+	return 1u << (group >> 27 & 31);
+}
+
+static inline uint32_t time_ms(uint64_t now_ns)
+{
+	return (uint32_t)(now_ns / NS_PER_MS);
+}
+
+static inline bool is_within(const struct spent_cookie *entry, uint64_t now_ns, uint32_t seconds)
+{
+	return time_ms(now_ns) - entry->time_ms < seconds * 1000;
+}
+
+/* Walks from newer to older. `age` counts entries back from the newest in the log. */
+static inline const struct spent_cookie *follow(const struct spent_log *log, uint32_t number,
+						uint32_t *age, uint64_t now_ns)
+{
+	uint32_t older = log->next_number - number;
+
+	if (older <= *age || older > log->capacity)
+		return NULL;
+	*age = older;
+
+	uint32_t slot = log->next_slot - older + (older > log->next_slot ? log->capacity : 0);
+	const struct spent_cookie *entry = &log->entries[slot];
+	return is_within(entry, now_ns, COOKIE_LIFETIME_S) ? entry : NULL;
+}
+
+static inline const struct spent_cookie *newest_in_group(const struct spent_log *log,
+							 uint64_t flow_hash, uint32_t cookie,
+							 uint32_t *age, uint64_t now_ns)
+{
+	uint64_t group = group_hash(flow_hash, cookie);
+	const struct spent_chain *chain = chain_of(log, group);
+
+	*age = 0;
+	return chain->filter & filter_bit(group) ? follow(log, chain->newest, age, now_ns) : NULL;
+}
+
+void spent_prefetch(const struct spent_log *log, uint64_t flow_hash, uint32_t cookie)
+{
+	__builtin_prefetch(chain_of(log, group_hash(flow_hash, cookie)));
+}
+
+const struct spent_cookie *spent_find(const struct spent_log *log, uint64_t flow_hash,
+				      uint32_t cookie, uint64_t now_ns)
+{
+	static const struct spent_cookie crowded = {.reply = SPENT_ON_CONNECTION};
+	unsigned in_group = 0;
+	uint32_t age;
+
+	for (const struct spent_cookie *entry =
+		     newest_in_group(log, flow_hash, cookie, &age, now_ns);
+	     entry; entry = follow(log, entry->previous, &age, now_ns)) {
+		if (entry->flow_tag != (uint32_t)flow_hash)
+			continue;
+		if (entry->cookie == cookie)
+			return entry;
+		in_group += entry->cookie >> GROUP_BITS == cookie >> GROUP_BITS;
+	}
+	/* Calling the rest of a crowded group spent keeps its chain short. */
+	return in_group >= MOST_IN_GROUP ? &crowded : NULL;
+}
+
+static bool group_is_acknowledged(const struct spent_log *log, uint64_t flow_hash, uint32_t cookie,
+				  uint32_t acknowledgement, uint64_t now_ns)
+{
+	uint32_t age;
+
+	for (const struct spent_cookie *entry =
+		     newest_in_group(log, flow_hash, cookie, &age, now_ns);
+	     entry; entry = follow(log, entry->previous, &age, now_ns))
+		if (entry->flow_tag == (uint32_t)flow_hash && entry->sequence_span != 0 &&
+		    entry->cookie + 1 + entry->sequence_span == acknowledgement)
+			return true;
+	return false;
+}
+
+bool spent_is_acknowledged(const struct spent_log *log, uint64_t flow_hash,
+			   uint32_t acknowledgement, uint64_t now_ns)
+{
+	uint32_t latest_cookie = acknowledgement - 2;
+
+	return group_is_acknowledged(log, flow_hash, latest_cookie, acknowledgement, now_ns) ||
+	       group_is_acknowledged(log, flow_hash, latest_cookie - (1u << GROUP_BITS),
+				     acknowledgement, now_ns);
+}
+
+static bool oldest_is_within(const struct spent_log *log, uint64_t now_ns, uint32_t seconds)
+{
+	return log->has_wrapped && is_within(&log->entries[log->next_slot], now_ns, seconds);
+}
+
+static void append(struct spent_log *log, uint64_t flow_hash, struct spent_cookie entry,
+		   uint64_t now_ns)
+{
+	uint64_t group = group_hash(flow_hash, entry.cookie);
+	struct spent_chain *chain = chain_of(log, group);
+	bool is_empty = log->next_number - chain->newest > log->capacity;
+
+	entry.flow_tag = (uint32_t)flow_hash;
+	entry.previous = chain->newest;
+	entry.time_ms = time_ms(now_ns);
+	log->entries[log->next_slot] = entry;
+
+	chain->filter = (is_empty ? 0 : chain->filter) | filter_bit(group);
+	chain->newest = log->next_number++;
+	if (++log->next_slot == log->capacity) {
+		log->next_slot = 0;
+		log->has_wrapped = true;
+	}
+	__builtin_prefetch(&log->entries[MIN(log->next_slot + 16, log->capacity - 1)], 1);
+}
+
+void spent_record_refusal(struct spent_cookies *spent, uint64_t flow_hash,
+			  const struct spent_cookie *entry, uint64_t now_ns,
+			  struct counters *counters)
+{
+	if (oldest_is_within(&spent->refused, now_ns, REFUSAL_MEMORY_S))
+		count_event(counters, EVENT_REFUSALS_FORGOTTEN);
+	append(&spent->refused, flow_hash, *entry, now_ns);
+}
+
+bool spent_has_room_to_admit(const struct spent_cookies *spent, uint64_t now_ns)
+{
+	return !oldest_is_within(&spent->admitted, now_ns, COOKIE_LIFETIME_S);
+}
+
+void spent_record_admission(struct spent_cookies *spent, uint64_t flow_hash, uint32_t cookie,
+			    uint64_t now_ns)
+{
+	append(&spent->admitted, flow_hash,
+	       (struct spent_cookie){.cookie = cookie, .reply = SPENT_ON_CONNECTION}, now_ns);
+}

@@ -1,0 +1,77 @@
+/* What the files of proxy/ offer one another. */
+#pragma once
+
+#include "proxy/proxy.h"
+#include "proxy/roster.h"
+
+struct proxy {
+	struct tcp_stack *tcp;
+	struct network *network;
+	const struct policy *policy;
+	const struct lists *lists;
+	struct judge *judge;
+	struct admit_workspace *workspace;
+	struct spent_cookies *spent;
+	struct relay_context relaying;
+	struct roster roster;
+	struct upstreams upstreams;
+	struct timer_wheel timers;
+	struct proxy_scratch scratch;
+};
+
+/* A step does what its phase can, and returns true if the session should be stepped again. */
+
+/* request.c */
+bool request_step_preamble(struct proxy *proxy, struct session *session);
+bool request_step_head(struct proxy *proxy, struct session *session);
+bool request_step_held_body(struct proxy *proxy, struct session *session);
+void request_parse_kept_head(struct proxy *proxy, struct session *session,
+			     struct http_request *request);
+void request_drop_kept_head(struct proxy *proxy, struct session *session);
+
+/* backend.c */
+bool backend_begin(struct proxy *proxy, struct session *session,
+		   const struct http_request *request);
+bool backend_step_connect(struct proxy *proxy, struct session *session);
+bool backend_step_await_reply(struct proxy *proxy, struct session *session);
+bool backend_step_relay_reply(struct proxy *proxy, struct session *session);
+bool backend_step_tunnel(struct proxy *proxy, struct session *session);
+void backend_time_out(struct proxy *proxy, struct session *session);
+void backend_abort(struct proxy *proxy, struct session *session);
+
+/* answer.c */
+bool answer_begin(struct proxy *proxy, struct session *session, enum reply_kind kind,
+		  uint32_t retry_after_s);
+bool answer_step_own_reply(struct proxy *proxy, struct session *session);
+bool answer_step_finish_body(struct proxy *proxy, struct session *session);
+
+/* session.c */
+void session_advance(struct proxy *proxy, struct session *session);
+/* Both let go of the backend. They return true, for a step to return in turn. */
+bool session_close(struct proxy *proxy, struct session *session);
+bool session_abort(struct proxy *proxy, struct session *session);
+void session_evict(struct proxy *proxy, struct session *session);
+/* The window that lets a whole head arrive. */
+uint32_t session_head_capacity(const struct proxy *proxy);
+
+/* timeouts.c */
+void timeouts_watch(struct proxy *proxy, struct session *session);
+void timeouts_expire(struct proxy *proxy, struct session *session);
+
+static inline struct section_source head_source(struct proxy *proxy, struct tcp_endpoint *endpoint)
+{
+	return (struct section_source){&endpoint->receive.bytes, proxy->policy->sizes.head_bytes,
+				       proxy->scratch.gathered};
+}
+
+/* Chunk framing may double a held body, and no more. */
+static inline uint32_t most_held_wire_bytes(const struct proxy *proxy)
+{
+	return 2 * proxy->policy->sizes.inspected_body_bytes + 64;
+}
+
+static inline bool session_enter(struct session *session, enum session_phase phase)
+{
+	session->phase = phase;
+	return true;
+}

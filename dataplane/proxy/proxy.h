@@ -1,0 +1,42 @@
+/*
+ * The HTTP/1.1 proxy, for the clients that the door could not answer. It judges every request on
+ * their connections and passes the admitted ones to a backend. Each lcore owns one.
+ */
+#pragma once
+
+#include "admit/admit.h"
+#include "net/spent.h"
+#include "tcp/tcp.h"
+
+struct proxy;
+
+struct proxy_settings {
+	struct tcp_stack *tcp;
+	const struct policy *policy;
+	const struct lists *lists;
+	struct judge *judge;
+	struct admit_workspace *workspace;
+	struct spent_cookies *spent;
+	const struct hash_key *secret;
+	const struct table_sizes *tables; /* this lcore's share; read only during creation */
+};
+
+/* NULL when memory is short. */
+struct proxy *proxy_create(const struct proxy_settings *settings);
+void proxy_destroy(struct proxy *proxy);
+
+/*
+ * Finds room for a client, evicting another if need be. The caller gives the endpoint to
+ * tcp_accept and tcp_input. NULL, and counted, when the client must be refused.
+ */
+struct tcp_endpoint *proxy_open(struct proxy *proxy, const struct policy_service *service,
+				const struct address *peer, bool is_from_proxy);
+
+/* Resets a client's connection, because the client has opened another on the same ports. */
+void proxy_abandon(struct proxy *proxy, struct tcp_endpoint *client);
+
+/* Handles every event that TCP has queued. */
+void proxy_run(struct proxy *proxy);
+
+void proxy_expire_timers(struct proxy *proxy);
+uint64_t proxy_next_deadline(const struct proxy *proxy);

@@ -1,0 +1,205 @@
+/* Reads a request from a client's connection and brings it before the judge. */
+#include "http/client.h"
+#include "http/reply.h"
+#include "proxy/internal.h"
+
+static bool refuse(struct proxy *proxy, struct session *session, uint16_t route,
+		   enum reply_kind reply, uint32_t retry_after_s)
+{
+	count_request(proxy->network->counters, route, reply_descriptions[reply].verdict);
+	return answer_begin(proxy, session, reply, retry_after_s);
+}
+
+/* Nobody can tell where the next request would start, so the connection ends with the reply. */
+static bool refuse_unreadable(struct proxy *proxy, struct session *session, enum reply_kind reply)
+{
+	session->exchange.keep_alive = false;
+	session->exchange.upload.status = RELAY_BROKEN;
+	return refuse(proxy, session, policy_unmatched_route(session->service), reply, 0);
+}
+
+static bool await_more(struct proxy *proxy, struct session *session)
+{
+	if (!tcp_input_has_ended(&session->tcp))
+		return false;
+	/* Some clients put a line end after their last body. */
+	if (stream_length(&session->tcp.receive.bytes) <= SPAN("\r\n").length)
+		return session_close(proxy, session);
+	return refuse_unreadable(proxy, session, REPLY_INVALID);
+}
+
+bool request_step_preamble(struct proxy *proxy, struct session *session)
+{
+	struct stream *input = &session->tcp.receive.bytes;
+	struct span bytes = stream_view(input, MIN(stream_length(input), PROXY_PROTOCOL_MAX_BYTES),
+					proxy->scratch.gathered);
+	size_t length;
+	enum http_parse parse = proxy_protocol_parse(bytes, &length, &session->peer);
+
+	if (parse == HTTP_INCOMPLETE)
+		return await_more(proxy, session);
+	if (parse != HTTP_COMPLETE)
+		return refuse_unreadable(proxy, session, REPLY_INVALID);
+
+	/* Such a balancer passes on headers as the client wrote them. */
+	session->peer_is_trusted = policy_trusts(proxy->policy, session->service, &session->peer);
+	tcp_consume(proxy->tcp, &session->tcp, (uint32_t)length);
+	return session_enter(session, PHASE_HEAD);
+}
+
+void request_parse_kept_head(struct proxy *proxy, struct session *session,
+			     struct http_request *request)
+{
+	struct span head = stream_view(&session->tcp.receive.bytes,
+				       session->exchange.kept_head_bytes, proxy->scratch.gathered);
+
+	http_parse_request(head, proxy->policy->sizes.head_bytes, request);
+}
+
+void request_drop_kept_head(struct proxy *proxy, struct session *session)
+{
+	tcp_consume(proxy->tcp, &session->tcp, session->exchange.kept_head_bytes);
+	session->exchange.kept_head_bytes = 0;
+	session->exchange.may_retry = false;
+}
+
+/* A client that gets no 100 sends its body anyway, after a while. */
+static void invite_body(struct proxy *proxy, struct session *session)
+{
+	if (session->exchange.owes_continue)
+		tcp_write(proxy->tcp, &session->tcp, &HTTP_CONTINUE, 1);
+	session->exchange.owes_continue = false;
+}
+
+static struct address client_of(const struct proxy *proxy, const struct session *session,
+				const struct http_request *http)
+{
+	if (session->peer_is_trusted && session->service->client_naming == CLIENT_IN_HEADER)
+		return http_forwarded_client(proxy->policy, session->service, http, &session->peer);
+	return session->peer;
+}
+
+/* EVENT_COUNT if there is room; else what to count if the judge would have admitted. */
+static enum counted_event shortage(const struct proxy *proxy, const struct session *session)
+{
+	if (!session->has_admitted &&
+	    !spent_has_room_to_admit(proxy->spent, proxy->network->now_ns))
+		return EVENT_ADMISSIONS_FULL;
+	return upstreams_have_room(&proxy->upstreams) ? EVENT_COUNT : EVENT_BACKENDS_FULL;
+}
+
+static bool let_in(struct proxy *proxy, struct session *session, const struct http_request *http)
+{
+	if (!session->has_admitted)
+		spent_record_admission(proxy->spent, session->tcp.flow_hash,
+				       session->tcp.send.initial, proxy->network->now_ns);
+	session->has_admitted = true;
+	session->owes_reply = true;
+	count_request(proxy->network->counters, session->exchange.route, VERDICT_ADMITTED);
+	invite_body(proxy, session);
+	return backend_begin(proxy, session, http);
+}
+
+static bool is_oversized(const struct proxy *proxy, const struct exchange *exchange)
+{
+	return exchange->held.content_bytes > proxy->policy->sizes.inspected_body_bytes ||
+	       exchange->held.scanned - exchange->kept_head_bytes > most_held_wire_bytes(proxy);
+}
+
+static bool hold_body(struct proxy *proxy, struct session *session, const struct http_head *head)
+{
+	if (head->framing == HTTP_LENGTH &&
+	    head->content_length > proxy->policy->sizes.inspected_body_bytes)
+		return refuse(proxy, session, session->exchange.route, REPLY_BODY_TOO_LARGE, 0);
+	invite_body(proxy, session);
+	return session_enter(session, PHASE_HELD_BODY);
+}
+
+static bool judge(struct proxy *proxy, struct session *session, const struct http_request *http,
+		  bool body_is_whole)
+{
+	struct exchange *exchange = &session->exchange;
+	enum counted_event lack = shortage(proxy, session);
+	struct admit_request request = {
+		.service = session->service,
+		.client = client_of(proxy, session, http),
+		.http = http,
+		.has_body = body_is_whole && !is_oversized(proxy, exchange),
+	};
+
+	if (request.has_body && http->head.framing != HTTP_NO_BODY)
+		request.body = held_body_content(&exchange->held, &http->head,
+						 &session->tcp.receive.bytes, proxy->scratch.body);
+	if (body_is_whole)
+		tcp_defer_ack(proxy->tcp, &session->tcp);
+
+	struct ruling ruling =
+		admit(proxy->judge, proxy->workspace, &request,
+		      lack == EVENT_COUNT ? ADMIT_SPEND : ADMIT_CHECK, proxy->network->now_ns);
+	exchange->route = ruling.route;
+	if (ruling.kind == RULING_REFUSE)
+		return refuse(proxy, session, ruling.route, ruling.reply, ruling.retry_after_s);
+	if (ruling.kind == RULING_NEEDS_BODY)
+		return hold_body(proxy, session, &http->head);
+	if (lack == EVENT_COUNT)
+		return let_in(proxy, session, http);
+	count_event(proxy->network->counters, lack);
+	return refuse(proxy, session, ruling.route, REPLY_OVERLOADED, 0);
+}
+
+static void note_head(struct session *session, const struct http_request *http)
+{
+	struct exchange *exchange = &session->exchange;
+	const struct http_head *head = &http->head;
+
+	exchange->kept_head_bytes = (uint32_t)head->bytes.length;
+	exchange->is_http10 = head->is_http10;
+	exchange->keep_alive = head->keep_alive;
+	exchange->wants_upgrade = head->upgrade;
+	exchange->may_retry = http->is_retryable && head->framing == HTTP_NO_BODY;
+	exchange->owes_continue = http->expects_continue &&
+				  stream_length(&session->tcp.receive.bytes) == head->bytes.length;
+	held_body_start(&exchange->held, head);
+	relay_start(&exchange->upload, head, head->framing == HTTP_CHUNKED);
+}
+
+bool request_step_head(struct proxy *proxy, struct session *session)
+{
+	struct exchange *exchange = &session->exchange;
+	struct http_request http;
+
+	/* A client that reads no replies gets no more of them. */
+	if (tcp_send_room(proxy->tcp, &session->tcp) == 0)
+		return false;
+
+	enum http_parse parse = section_read_request(&exchange->head_reader,
+						     head_source(proxy, &session->tcp), &http);
+	if (parse == HTTP_INCOMPLETE)
+		return await_more(proxy, session);
+	exchange->is_head = http.is_head;
+	if (parse != HTTP_COMPLETE)
+		return refuse_unreadable(proxy, session, http_reply_for_parse(parse));
+
+	note_head(session, &http);
+	enum held_state body = held_body_scan(&exchange->held, &session->tcp.receive.bytes);
+	if (body == HELD_MALFORMED || (body == HELD_PARTIAL && tcp_input_has_ended(&session->tcp)))
+		return refuse_unreadable(proxy, session, REPLY_INVALID);
+	return judge(proxy, session, &http, body == HELD_WHOLE);
+}
+
+bool request_step_held_body(struct proxy *proxy, struct session *session)
+{
+	struct exchange *exchange = &session->exchange;
+	enum held_state body = held_body_scan(&exchange->held, &session->tcp.receive.bytes);
+	struct http_request http;
+
+	if (body == HELD_MALFORMED)
+		return refuse_unreadable(proxy, session, REPLY_INVALID);
+	if (is_oversized(proxy, exchange))
+		return refuse(proxy, session, exchange->route, REPLY_BODY_TOO_LARGE, 0);
+	if (body == HELD_PARTIAL)
+		return await_more(proxy, session);
+
+	request_parse_kept_head(proxy, session, &http);
+	return judge(proxy, session, &http, true);
+}

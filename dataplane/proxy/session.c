@@ -1,0 +1,155 @@
+/* Steps a session through its phases, and ends it. */
+#include "proxy/internal.h"
+
+/* A window moves by whole segments, so it needs this much beyond what must fit. */
+#define WINDOW_SLACK_BYTES 2048
+
+#define MOST_BACKEND_WINDOW_BYTES (512u << 10)
+
+bool session_close(struct proxy *proxy, struct session *session)
+{
+	backend_abort(proxy, session);
+	tcp_close(proxy->tcp, &session->tcp);
+	return session_enter(session, PHASE_CLOSING);
+}
+
+bool session_abort(struct proxy *proxy, struct session *session)
+{
+	backend_abort(proxy, session);
+	tcp_abort(proxy->tcp, &session->tcp);
+	return session_enter(session, PHASE_ENDED);
+}
+
+void session_evict(struct proxy *proxy, struct session *session)
+{
+	count_event(proxy->network->counters, EVENT_CONNECTIONS_EVICTED);
+	proxy_abandon(proxy, &session->tcp);
+}
+
+static void remember(struct proxy *proxy, const struct session *session, uint32_t cookie,
+		     uint16_t sequence_span)
+{
+	struct spent_cookie entry = {
+		.cookie = cookie, .sequence_span = sequence_span, .reply = SPENT_ON_CONNECTION};
+
+	spent_record_refusal(proxy->spent, session->tcp.flow_hash, &entry, proxy->network->now_ns,
+			     proxy->network->counters);
+}
+
+/*
+ * Once our FIN is acknowledged the client has everything. A spent cookie then lets the door
+ * acknowledge whatever else it sends, in place of FIN-WAIT-2 and TIME-WAIT.
+ */
+static bool step_closing(struct proxy *proxy, struct session *session)
+{
+	struct tcp_endpoint *client = &session->tcp;
+
+	tcp_consume(proxy->tcp, client, stream_length(&client->receive.bytes));
+	if (tcp_is_sending(client))
+		return false;
+	if (session->closed_first)
+		remember(proxy, session, client->send.next - 2, 1);
+	return session_enter(session, PHASE_ENDED);
+}
+
+static bool step(struct proxy *proxy, struct session *session)
+{
+	switch (session->phase) {
+	case PHASE_PREAMBLE:
+		return request_step_preamble(proxy, session);
+	case PHASE_HEAD:
+		return request_step_head(proxy, session);
+	case PHASE_HELD_BODY:
+		return request_step_held_body(proxy, session);
+	case PHASE_CONNECT:
+		return backend_step_connect(proxy, session);
+	case PHASE_AWAIT_REPLY:
+		return backend_step_await_reply(proxy, session);
+	case PHASE_RELAY_REPLY:
+		return backend_step_relay_reply(proxy, session);
+	case PHASE_OWN_REPLY:
+		return answer_step_own_reply(proxy, session);
+	case PHASE_FINISH_BODY:
+		return answer_step_finish_body(proxy, session);
+	case PHASE_TUNNEL:
+		return backend_step_tunnel(proxy, session);
+	case PHASE_CLOSING:
+		return step_closing(proxy, session);
+	case PHASE_ENDED:
+		break;
+	}
+	return false;
+}
+
+static void end(struct proxy *proxy, struct session *session)
+{
+	/* A late copy of the first segment must not open the connection a second time. */
+	if (!session->has_admitted)
+		remember(proxy, session, session->tcp.send.initial, 0);
+	timer_stop(&session->timer);
+	tcp_release(proxy->tcp, &session->tcp);
+	roster_give_back(&proxy->roster, session);
+}
+
+uint32_t session_head_capacity(const struct proxy *proxy)
+{
+	return proxy->policy->sizes.head_bytes + WINDOW_SLACK_BYTES;
+}
+
+/* A leg may run ahead by about what the other leg can take. */
+static void size_windows(struct proxy *proxy, struct session *session)
+{
+	struct tcp_stack *tcp = proxy->tcp;
+	uint32_t head = session_head_capacity(proxy);
+	uint32_t from_client = MAX(head, UINT16_MAX);
+
+	if (session->phase == PHASE_HELD_BODY)
+		from_client = head + most_held_wire_bytes(proxy);
+	else if (session->exchange.upload.status == RELAY_RUNNING && session->upstream)
+		from_client = (uint32_t)MAX(from_client, buffer_pool_share(&tcp->buffers));
+	tcp_set_receive_capacity(tcp, &session->tcp, from_client);
+
+	if (session->phase == PHASE_RELAY_REPLY || session->phase == PHASE_TUNNEL) {
+		uint32_t onward = tcp_send_limit(tcp, &session->tcp);
+
+		tcp_set_receive_capacity(tcp, &session->upstream->tcp,
+					 MAX(head, MIN(onward, MOST_BACKEND_WINDOW_BYTES)));
+	}
+}
+
+static enum session_standing standing_of(const struct session *session)
+{
+	if (session->owes_reply)
+		return STANDING_IN_FLIGHT;
+	if (session->phase == PHASE_HEAD && session->tcp.receive.bytes.buffer_count == 0 &&
+	    session->tcp.send.bytes.buffer_count <= 1)
+		return STANDING_IDLE;
+	return STANDING_UNFINISHED;
+}
+
+/* A reset ends everything at once. A finished close may leave a tunnel's last bytes to pass on. */
+static bool client_is_gone(const struct session *session)
+{
+	return session->tcp.state == TCP_STATE_CLOSED && session->phase < PHASE_CLOSING &&
+	       !(session->phase == PHASE_TUNNEL && session->exchange.download.status == RELAY_DONE);
+}
+
+void session_advance(struct proxy *proxy, struct session *session)
+{
+	if (client_is_gone(session))
+		session_abort(proxy, session);
+	while (step(proxy, session))
+		;
+	if (session->phase == PHASE_ENDED) {
+		end(proxy, session);
+		return;
+	}
+
+	session->closed_first |= session->tcp.state == TCP_STATE_FIN_WAIT_1;
+	if (!session->upstream && session->phase != PHASE_OWN_REPLY &&
+	    !tcp_is_sending(&session->tcp))
+		session->owes_reply = false;
+	size_windows(proxy, session);
+	roster_place(&proxy->roster, session, standing_of(session));
+	timeouts_watch(proxy, session);
+}

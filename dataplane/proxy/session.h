@@ -1,0 +1,106 @@
+/*
+ * A session is one client connection and the request it is on. Requests are taken one at a time,
+ * so pipelined ones wait in the connection and are answered in order.
+ *
+ *   PREAMBLE -> HEAD -> (HELD_BODY) -+-> CONNECT -> AWAIT_REPLY -+-> RELAY_REPLY -+-> FINISH_BODY
+ *                ^                   |                 |         +-> TUNNEL       |     |     |
+ *                |                   +-> OWN_REPLY <---+ on failure               |     |  CLOSING
+ *                |                          +-------------------------------------+     |
+ *                +----------------------------------------------------------------------+
+ *
+ * The request's body flows, or is thrown away, during every phase from AWAIT_REPLY on.
+ */
+#pragma once
+
+#include "proxy/held_body.h"
+#include "proxy/relay.h"
+#include "proxy/upstream.h"
+
+enum session_phase {
+	PHASE_PREAMBLE, /* a PROXY protocol header */
+	PHASE_HEAD,
+	PHASE_HELD_BODY,
+	PHASE_CONNECT,
+	PHASE_AWAIT_REPLY,
+	PHASE_RELAY_REPLY,
+	PHASE_OWN_REPLY,
+	PHASE_FINISH_BODY,
+	PHASE_TUNNEL,
+	PHASE_CLOSING,
+	PHASE_ENDED,
+};
+
+/* Whether a session may be evicted, and from which list. */
+enum session_standing {
+	STANDING_IDLE,
+	STANDING_UNFINISHED,
+	STANDING_IN_FLIGHT,
+};
+
+enum session_wait {
+	WAIT_NOTHING,
+	WAIT_NEXT_REQUEST,
+	WAIT_WHOLE_REQUEST,
+	WAIT_MORE_BODY,
+	WAIT_CLIENT_READS,
+	WAIT_CONNECT,
+	WAIT_BACKEND,
+	WAIT_TUNNEL,
+};
+
+struct own_reply {
+	enum reply_kind kind;
+	uint32_t retry_after_s;
+	uint32_t body_sent;
+	bool head_is_sent;
+};
+
+/* Zeroed between requests. */
+struct exchange {
+	struct section_reader head_reader; /* the request's, then the reply's */
+	struct held_body held;
+	struct relay upload;
+	struct relay download;
+
+	/* The head stays in the connection, to be parsed again, for as long as it may be resent. */
+	uint32_t kept_head_bytes;
+	uint16_t route;
+	uint16_t server;
+	uint16_t connect_failures;
+
+	bool is_head;
+	bool is_http10;
+	bool keep_alive;
+	bool wants_upgrade;
+	bool owes_continue;
+	bool may_retry;
+	bool backend_keeps_alive;
+
+	struct own_reply own_reply;
+};
+
+struct session {
+	struct tcp_endpoint tcp;
+	const struct policy_service *service;
+	struct upstream *upstream;
+	struct address peer; /* the connection's, or the one that its PROXY header names */
+	enum session_phase phase;
+	bool peer_is_trusted;
+	bool has_admitted;
+	bool owes_reply; /* an admitted request's reply has not all been acknowledged */
+	bool closed_first;
+	struct exchange exchange;
+
+	/* roster.c */
+	TAILQ_ENTRY(session) link;
+	enum session_standing standing;
+	uint32_t buffers_charged;
+	uint32_t address_slot;
+	uint64_t listed_at_ns;
+
+	/* timeouts.c */
+	struct timer timer;
+	enum session_wait wait;
+	uint32_t progress;
+	uint64_t waiting_since_ns;
+};

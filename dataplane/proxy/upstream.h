@@ -1,0 +1,84 @@
+/* Connections to backends, and the pool of those kept alive between requests. One set an lcore. */
+#pragma once
+
+#include "tcp/tcp.h"
+
+/* Source ports run from here up. Each belongs to one lcore, whichever queue its frames reach. */
+#define UPSTREAM_FIRST_PORT 10000
+
+static inline uint8_t upstream_port_owner(uint16_t port, uint8_t lcore_count)
+{
+	return (uint8_t)((port - UPSTREAM_FIRST_PORT) % lcore_count);
+}
+
+struct session;
+
+enum upstream_role {
+	UPSTREAM_FREE,
+	UPSTREAM_SERVING,
+	UPSTREAM_IDLE,
+	UPSTREAM_CLOSING,
+};
+
+struct upstream {
+	struct tcp_endpoint tcp;
+	struct session *session; /* while serving */
+	enum upstream_role role;
+	uint16_t server;
+	bool is_reused;
+	struct timer timer;
+	LIST_ENTRY(upstream) idle_link;
+	TAILQ_ENTRY(upstream) spare_link; /* free, or else idle or closing */
+};
+
+TAILQ_HEAD(upstream_list, upstream);
+
+struct upstream_server {
+	struct next_hop hop;
+	struct neighbour *neighbour;
+	LIST_HEAD(, upstream) idle; /* the latest first, so that a surplus ages out */
+	uint32_t next_port_index;
+};
+
+struct upstreams {
+	struct tcp_stack *tcp;
+	const struct policy *policy;
+	struct upstream *all;
+	uint32_t capacity;
+	uint32_t open_count;
+	uint32_t serving_count;
+	struct upstream_list free;
+	struct upstream_list reclaimable; /* the oldest first */
+	struct upstream_server servers[POLICY_MAX_SERVERS];
+	uint16_t next_turn[POLICY_MAX_POOLS];
+	struct timer_wheel timers;
+};
+
+/* The memory is zeroed. Every server must have a route. */
+bool upstreams_init(struct upstreams *upstreams, struct tcp_stack *tcp, const struct policy *policy,
+		    uint32_t capacity, const struct hash_key *secret);
+void upstreams_free(struct upstreams *upstreams);
+
+static inline bool upstreams_have_room(const struct upstreams *upstreams)
+{
+	return upstreams->serving_count < upstreams->capacity;
+}
+
+/* Round robin. Both return an index into the policy's servers. */
+uint16_t upstreams_choose_server(struct upstreams *upstreams, uint16_t pool);
+uint16_t upstreams_server_after(const struct upstreams *upstreams, uint16_t pool, uint16_t server);
+
+/* Each returns NULL when it has none to give. A new one is still connecting. */
+struct upstream *upstream_take_idle(struct upstreams *upstreams, uint16_t server,
+				    struct session *session);
+struct upstream *upstream_open(struct upstreams *upstreams, uint16_t server,
+			       struct session *session, uint32_t receive_capacity);
+
+/* The three ways that a session lets go. Keeping closes one that is not fit for another request. */
+void upstream_keep(struct upstreams *upstreams, struct upstream *upstream);
+void upstream_close(struct upstreams *upstreams, struct upstream *upstream);
+void upstream_abort(struct upstreams *upstreams, struct upstream *upstream);
+
+/* For an event on one that serves no session. */
+void upstream_tend(struct upstreams *upstreams, struct upstream *upstream);
+void upstreams_expire_timers(struct upstreams *upstreams);

@@ -1,0 +1,127 @@
+/* The receiving half: reassembly, the peer's FIN, SACK blocks and the window that we offer. */
+#include "tcp/internal.h"
+
+/* Within a burst. The burst's end acknowledges the rest. */
+#define SEGMENTS_PER_ACK 8
+
+/* Receiving leaves some buffers alone, or a full pool could never be drained by sending. */
+static uint32_t buffers_to_leave(const struct buffer_pool *pool, uint32_t bytes_held)
+{
+	return bytes_held <= BUFFER_SMALL_MESSAGE_BYTES ? pool->capacity / 16
+							: buffer_pool_reserve(pool);
+}
+
+static bool store(struct tcp_stack *stack, struct tcp_receiver *receive,
+		  struct sequence_range range, const char *bytes)
+{
+	struct buffer_pool *pool = &stack->buffers;
+
+	if (!stream_reserve(&receive->bytes, pool, range.end,
+			    buffers_to_leave(pool, range.end - receive->bytes.start)))
+		return false;
+	stream_store(&receive->bytes, range.start, (struct span){bytes, range_length(range)});
+
+	if (range.start != receive->next) {
+		receive->latest_early = range.start;
+		return range_set_add(&receive->early, pool, range);
+	}
+
+	receive->next = range.end;
+	if (receive->early.count > 0) {
+		struct sequence_range rest = {receive->next, receive->edge};
+
+		receive->next = range_set_first_gap(&receive->early, rest).start;
+		range_set_trim(&receive->early, pool, receive->next);
+	}
+	receive->bytes.end = receive->next;
+	return true;
+}
+
+/* RFC 9293 section 3.10.7.4, the eighth check. */
+static void take_fin(struct tcp_stack *stack, struct tcp_endpoint *endpoint)
+{
+	struct tcp_receiver *receive = &endpoint->receive;
+
+	receive->has_fin = true;
+	receive->next++;
+	receive->edge = sequence_max(receive->edge, receive->next);
+	receive->ack_need = TCP_ACK_NOW;
+	range_set_clear(&receive->early, &stack->buffers);
+
+	if (endpoint->state == TCP_STATE_ESTABLISHED) {
+		endpoint->state = TCP_STATE_CLOSE_WAIT;
+	} else if (endpoint->state == TCP_STATE_FIN_WAIT_1) {
+		endpoint->state = TCP_STATE_CLOSING;
+	} else {
+		transmit_ack(stack, endpoint);
+		tcp_enter_closed(stack, endpoint);
+	}
+}
+
+void receive_text(struct tcp_stack *stack, struct tcp_endpoint *endpoint,
+		  const struct segment *segment, struct span payload)
+{
+	struct tcp_receiver *receive = &endpoint->receive;
+	uint32_t end = segment->sequence + segment->payload_length;
+	bool is_orderly = segment->sequence == receive->next && receive->early.count == 0;
+
+	if (receive->has_fin) {
+		receive->ack_need = TCP_ACK_NOW;
+		return;
+	}
+	if (segment->flags & SEGMENT_FIN && sequence_within(end, receive->next, receive->edge)) {
+		receive->knows_fin = true;
+		receive->fin_sequence = end;
+	}
+
+	struct sequence_range fresh = {sequence_max(segment->sequence, receive->next),
+				       sequence_min(end, receive->edge)};
+	if (sequence_before(fresh.start, fresh.end) &&
+	    !store(stack, receive, fresh, payload.data + (fresh.start - segment->sequence))) {
+		count_drop(stack->network->counters, DROP_NO_BUFFER);
+		return;
+	}
+
+	if (receive->knows_fin && receive->next == receive->fin_sequence)
+		take_fin(stack, endpoint);
+	else if (!is_orderly || ++receive->segments_unacknowledged == SEGMENTS_PER_ACK)
+		transmit_ack(stack, endpoint); /* the sender counts these (RFC 5681 section 4.2) */
+	else if (receive->ack_need == TCP_ACK_NONE && receive->next == end)
+		receive->ack_need = TCP_ACK_DEFERRABLE;
+	else
+		receive->ack_need = TCP_ACK_NOW;
+}
+
+/* The edge never moves back, nor forward by a sliver (RFC 9293 section 3.8.6.2.2). */
+uint32_t receive_next_edge(const struct tcp_endpoint *endpoint)
+{
+	const struct tcp_receiver *receive = &endpoint->receive;
+	uint32_t edge =
+		sequence_min(receive->bytes.start + receive->capacity,
+			     receive->next + ((uint32_t)UINT16_MAX << receive->window_shift));
+
+	return sequence_before(edge, receive->edge + endpoint->send.mss) ? receive->edge : edge;
+}
+
+/* RFC 2018 section 4: the block with the latest segment first, then the highest. */
+unsigned receive_sack_blocks(const struct tcp_endpoint *endpoint,
+			     struct sequence_range blocks[SEGMENT_MAX_SACK_BLOCKS])
+{
+	const struct tcp_receiver *receive = &endpoint->receive;
+	unsigned count = 0;
+
+	if (!endpoint->permits_sack)
+		return 0;
+	for (uint32_t i = receive->early.count; i > 0; i--) {
+		struct sequence_range range = receive->early.ranges[i - 1];
+
+		if (sequence_within(receive->latest_early, range.start, range.end - 1)) {
+			count = MIN(count, SEGMENT_MAX_SACK_BLOCKS - 1);
+			memmove(blocks + 1, blocks, count++ * sizeof(*blocks));
+			blocks[0] = range;
+		} else if (count < SEGMENT_MAX_SACK_BLOCKS) {
+			blocks[count++] = range;
+		}
+	}
+	return count;
+}
