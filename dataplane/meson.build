@@ -10,7 +10,5 @@ subdir('proxy')
 subdir('engine')
 subdir('port')
 
-if is_variable('engine')
-	executable('rushgate-dataplane', 'box.c', 'budget.c', 'control.c', 'main.c', 'validate.c',
-		dependencies: [admit, engine, ports], install: true)
-endif
+executable('rushgate-dataplane', 'box.c', 'budget.c', 'control.c', 'main.c', 'validate.c',
+	dependencies: [admit, engine, ports], install: true)
