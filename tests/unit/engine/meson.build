@@ -1,0 +1,15 @@
+story = static_library('story', 'story.c', dependencies: harness)
+
+foreach name : ['checksum', 'closing', 'door', 'floods', 'frames', 'link', 'receiving', 'replies',
+		'requests', 'sending', 'tables', 'work']
+	test('engine ' + name, executable('test_' + name, 'test_@0@.c'.format(name),
+		link_with: story, dependencies: harness), timeout: 600)
+endforeach
+
+wraps = []
+foreach name : ['malloc', 'calloc', 'realloc', 'aligned_alloc', 'posix_memalign', 'strdup',
+		'clock_gettime', 'gettimeofday', 'time']
+	wraps += '-Wl,--wrap=' + name
+endforeach
+test('engine isolation', executable('test_isolation', 'test_isolation.c', link_args: wraps,
+	link_with: story, dependencies: harness), timeout: 600)

@@ -1,0 +1,66 @@
+/*
+ * A whole gateway in memory: one to four engines behind imaginary ports, on virtual time. It does a
+ * driver's work (bursts, hand-overs, offloads) and checks every frame that leaves. After
+ * box_create it allocates nothing.
+ *
+ * Its one service has these routes, and takes the user from the cookie "uid":
+ *   /buy/{item}    refused when the item is sold out
+ *   /once/{item}   the same, and one request for each user every 5 s
+ *   /order         the item is "sku" in a form or JSON body; one request a user every 5 s
+ *   /rush          BOX_RUSH_BURST at once and BOX_RUSH_PER_S a second, for everyone together
+ */
+#pragma once
+
+#include "engine/engine.h"
+#include "harness/network.h"
+
+#define BOX_MAX_LCORES 4
+#define BOX_RUSH_BURST 5
+#define BOX_RUSH_PER_S 10
+
+struct box;
+
+/* Zero means a default throughout. The strings are YAML. */
+struct box_options {
+	uint8_t lcores;
+	bool steers_flows;
+	bool checksum_offload;
+	uint64_t seed; /* of the box's secret and of its ports' choice of queue */
+	const char *ports;
+	const char *listen;
+	const char *servers;
+	const char *service_keys; /* more of them, each followed by a comma */
+	const char *top_keys;
+	struct table_sizes tables;
+
+	/* Gets each frame that leaves. It must not call the box. */
+	void (*on_packet)(void *context, const struct packet *packet);
+	void *context;
+};
+
+struct box *box_create(const struct box_options *options);
+void box_destroy(struct box *box);
+
+/* Queues a frame as the port would; box_poll hands the queues to the engines in bursts. */
+void box_offer_frame(struct box *box, uint8_t port, const uint8_t *bytes, size_t length);
+void box_offer(struct box *box, const struct packet *packet);
+void box_poll(struct box *box);
+
+uint64_t box_now(const struct box *box);
+uint64_t box_next_deadline(const struct box *box);
+/* Moves the time on, stopping at each deadline that the engines name. */
+void box_run_until(struct box *box, uint64_t time_ns);
+
+/* While starved, the ports have no buffers for frames to send. */
+void box_starve(struct box *box, bool starved);
+void box_set_sold_out(struct box *box, const char *item, bool sold_out);
+void box_list_address(struct box *box, enum list_id list, const struct address *address);
+
+uint64_t box_drops(const struct box *box, enum drop_reason reason);
+uint64_t box_events(const struct box *box, enum counted_event event);
+uint64_t box_gauge(const struct box *box, enum gauge gauge);
+uint64_t box_requests(const struct box *box, enum verdict verdict);
+
+/* Whether every connection and buffer is back in its pool. */
+bool box_is_drained(const struct box *box);
+void box_check_drained(const struct box *box);
