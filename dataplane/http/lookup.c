@@ -26,34 +26,58 @@ static void search_header(struct http_search *search, const struct http_request 
 	}
 }
 
-/* A browser parts cookies at every semicolon, whatever quotes a neighbour leaves open. */
-static void search_cookie_line(struct http_search *search, struct span line)
+static bool decodes_to(struct span encoded, struct span name)
 {
-	while (line.length > 0) {
-		struct span pair = http_trim(http_take_until(&line, ';'));
+	size_t offset = 0;
 
-		if (pair.length == 0 || pair.data[0] != search->name.data[0] ||
-		    !http_starts_with(pair, search->name))
-			continue;
-		pair = http_trim(span_after(pair, search->name.length));
-		if (!http_starts_with(pair, SPAN("=")))
-			continue;
+	for (size_t i = 0; i < name.length; i++) {
+		if (offset == encoded.length)
+			return false;
 
-		struct span value = http_unquote(http_trim(span_after(pair, 1)));
-		if (http_has(value, '%'))
-			http_search_offer_encoded(search, value, http_decode_percents);
-		else
-			http_search_offer(search, value);
-		return;
+		int escaped = http_escaped_byte(encoded, offset);
+		if ((escaped < 0 ? encoded.data[offset] : (char)escaped) != name.data[i])
+			return false;
+		offset += escaped < 0 ? 1 : 3;
 	}
+	return offset == encoded.length;
 }
 
+/*
+ * True if the cookie has the very name, which ends the search. Only some backends decode names,
+ * so a cookie with an encoded one must agree with it.
+ */
+static bool search_cookie(struct http_search *search, struct span pair)
+{
+	if (pair.length == 0 || (pair.data[0] != search->name.data[0] && pair.data[0] != '%'))
+		return false;
+
+	struct span value = pair, name = http_take_until(&value, '=');
+	if (name.length == pair.length)
+		return false;
+	name = http_trim(name);
+	value = http_unquote(http_trim(value));
+
+	bool is_exact = span_equal(name, search->name);
+	if (!is_exact && !decodes_to(name, search->name))
+		return false;
+	if (http_has(value, '%'))
+		http_search_offer_encoded(search, value, http_decode_percents);
+	else
+		http_search_offer(search, value);
+	return is_exact;
+}
+
+/* A browser parts cookies at every semicolon, whatever quotes a neighbour leaves open. */
 static void search_cookies(struct http_search *search, const struct http_head *head)
 {
-	for (unsigned i = 0; i < head->field_count && search->result == HTTP_ABSENT; i++)
-		if (http_is_word(http_field_name(head, i), SPAN("cookie")) &&
-		    !http_field_is_withheld(head, i))
-			search_cookie_line(search, http_field_value(head, i));
+	for (unsigned i = 0; i < head->field_count; i++) {
+		if (!http_is_word(http_field_name(head, i), SPAN("cookie")) ||
+		    http_field_is_withheld(head, i))
+			continue;
+		for (struct span line = http_field_value(head, i); line.length > 0;)
+			if (search_cookie(search, http_trim(http_take_until(&line, ';'))))
+				return;
+	}
 }
 
 /* OTHER unless the request has a body that this kind of source may have to read. */

@@ -73,6 +73,18 @@ static bool is_decoy(struct span text)
 	return mentions(text, SPAN("boundary")) || mentions(text, SPAN("charset"));
 }
 
+/* As in "application/json; utf-8", which people write and backends ignore. */
+static bool skip_bare_word(struct span *rest)
+{
+	struct span after = *rest;
+	struct span word = http_trim(http_take_until(&after, ';'));
+
+	if (http_skip(word, 0, HTTP_TOKEN) < word.length || is_decoy(word))
+		return false;
+	*rest = after;
+	return true;
+}
+
 bool http_read_media(struct span content_type, struct http_media *media)
 {
 	struct span rest = content_type, name, value;
@@ -80,6 +92,8 @@ bool http_read_media(struct span content_type, struct http_media *media)
 
 	*media = (struct http_media){SPAN(""), SPAN("")};
 	while (is_clear && rest.length > 0) {
+		if (skip_bare_word(&rest))
+			continue;
 		if (!http_take_parameter(&rest, &name, &value))
 			return false;
 		if (http_is_word(name, SPAN("boundary")))

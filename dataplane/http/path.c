@@ -78,7 +78,8 @@ static bool decode_segment(struct walk *walk, struct span *name)
 			walk->in_parameters = true;
 		} else if (byte == '%') {
 			byte = http_escaped_byte(walk->path, walk->offset);
-			if (byte <= 0)
+			/* In many routers a pattern's "$" also matches before a newline. */
+			if (byte < ' ')
 				return false;
 			walk->offset += 2;
 		}

@@ -51,7 +51,7 @@ AVX2 static inline bool take_plain_line(struct span input, size_t line, size_t e
 	const char *data = input.data;
 	size_t last_vector = input.length - VECTOR_BYTES;
 
-	if (UNLIKELY(end == line || memcmp(data + end, "\r\n", 2) != 0))
+	if (UNLIKELY(memcmp(data + end, "\r\n", 2) != 0))
 		return false;
 
 	size_t name_length =

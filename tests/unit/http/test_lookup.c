@@ -61,6 +61,8 @@ static void the_first_cookie_of_the_name_counts_whatever_its_neighbours(void **s
 		{"a={\"b\":\"c, d\"}; e=\"open; ;; =f; g h;uid=ann", "ann"},
 		{"a=1\r\ncookie: uid=ann\r\nCookie: uid=bob", "ann"},
 		{"uid = \"%61nn\" ; a=1", "ann"},
+		{"u%69d=ann; uid=ann; %75id=bob", "ann"},
+		{"%75id=ann; uid=bob", AMBIGUOUS},
 		{"uid=a+b==", "a+b=="},
 		{"uid=; uid=bob", ""},
 		{"a=1, uid=bob", ABSENT},
@@ -115,6 +117,7 @@ static void a_body_is_read_when_its_type_says_how(void **state)
 	static const struct example examples[] = {
 		{"Application/JSON", "42"},
 		{"application/vnd.shop+json ; v=2; Charset=\"UTF-8\";", "42"},
+		{"application/json;; utf-8", "42"},
 		{"text/json;charset=ISO-8859-1", "42"},
 		{"application/json\r\nContent-Type: application/json", "42"},
 		{"application/json\r\nContent-Encoding: identity", "42"},

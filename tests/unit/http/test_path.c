@@ -86,6 +86,7 @@ static void a_path_that_backends_resolve_differently_is_unreadable(void **state)
 		"/buy/;a/../42",
 		"/x;%2F..%2Fbuy",
 		"/buy%00",
+		"/buy%0A",
 		"/buy%",
 		"/buy%4",
 		"/buy%zz",
