@@ -1,12 +1,14 @@
 """Backends that are down, slow, rude or wrong."""
 
+import threading
+
 import pytest
 
 from lab.addresses import BACKEND_PORT, GATEWAY, endpoint
 from lab.backend import Backend
 from lab.messages import Connection, chunked, fetch, request, response
-from lab.process import wait_until
-from shop import allowance, noise
+from lab.process import PATIENCE_S, wait_until
+from shop import BUY, allowance, noise
 
 KEEP_POOLED = {"backend_idle": "1min"}
 NOBODY = "198.18.0.77"
@@ -148,3 +150,45 @@ def test_a_client_that_leaves_mid_download_frees_its_backend(lab, backend, start
     wait_until(lambda: not any(gateway.stats()["gauges"].values()), "Rushgate to hold nothing")
     wait_until(lambda: "ESTAB" not in lab.backend.tcp_states(GATEWAY), "the backend to be told")
     assert fetch(lab.client).body == b"ok"
+
+
+def test_a_refusal_survives_the_reset_of_a_backend_that_left_the_body_unread(lab, backend,
+                                                                             start_gateway):
+    def refuse_and_reset(seen, connection):
+        connection.send(response(b"too large", 413))
+        connection.reset()
+
+    backend.on("/upload", refuse_and_reset, read_body=False)
+    start_gateway()
+    for _ in range(10):
+        assert fetch(lab.client, "/upload", body=bytes(2_000_000)).status == 413
+
+
+def test_with_every_backend_connection_busy_a_request_is_503_and_spends_nothing(lab, backend,
+                                                                                start_gateway):
+    backend.on("/stall", lambda seen, connection: None)
+    start_gateway([BUY | {"limits": [allowance("item", 1)]}],
+                  dataplane={"tables": {"backend_connections": 2}}).cli("soldout", 42)
+    waiting = [Connection.open(lab.client) for _ in range(2)]
+    for client in waiting:
+        client.send(request("/stall"))
+    wait_until(lambda: len(backend.requests) == 2, "both connections to be busy")
+
+    reply = fetch(lab.client, "/buy/1")
+    assert (reply.status, reply.body) == (503, b'{"error":"overloaded"}')
+    assert fetch(lab.client, "/buy/42").status == 410
+    for visit in backend.visits:
+        visit.connection.send(response())
+    assert [client.read_response().status for client in waiting] == [200, 200]
+    assert [fetch(lab.client, "/buy/1").status for _ in range(2)] == [200, 429]
+
+
+def test_a_backend_that_stalls_mid_reply_or_mid_upload_times_out(lab, backend, start_gateway):
+    released = threading.Event()
+    backend.reply("/half", response(noise(50_000))[:-1])
+    backend.on("/deaf", lambda seen, connection: released.wait(PATIENCE_S), read_body=False)
+    start_gateway(timeouts={"backend": "500ms"})
+    with pytest.raises((EOFError, ConnectionResetError)):
+        fetch(lab.client, "/half")
+    assert fetch(lab.client, "/deaf", body=bytes(20_000_000)).status == 504
+    released.set()

@@ -74,3 +74,11 @@ def test_clients_that_stall_or_sit_idle_are_let_go(lab, backend, start_gateway):
     wait_until(lambda: "ESTAB" not in lab.client.tcp_states(GATEWAY), "all three to be closed")
     assert backend.targets == ["/idle"]
     assert gateway.stats()["events"]["client_timeouts"] >= 2
+
+
+def test_a_target_may_have_8192_bytes_and_a_head_128_fields(lab, backend, start_gateway):
+    start_gateway()
+    assert [fetch(lab.client, "/".ljust(length, "a")).status for length in (8192, 8193)] == [
+        200, 414]
+    assert [fetch(lab.client, "/", [("X-Note", "a")] * (fields - 1)).status
+            for fields in (128, 129)] == [200, 431]
