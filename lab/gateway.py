@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 from pathlib import Path
 from typing import Any, Self, Sequence
@@ -120,6 +121,8 @@ class Gateway:
         if watched and not self.may_crash and (lost or exit_code != 0):
             trouble = f"lost its {' and '.join(lost)}" if lost else f"exited {exit_code} on SIGTERM"
             raise LabError(f"Rushgate {trouble}:\n{self.log}")
+        if watched and re.search("Sanitizer:|runtime error:", self.log):
+            raise LabError(f"a sanitizer has a report:\n{self.log}")
 
     @property
     def log(self) -> str:
