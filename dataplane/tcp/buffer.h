@@ -44,5 +44,5 @@ static inline size_t buffer_pool_share(const struct buffer_pool *pool)
 {
 	size_t spare = pool->free_count - MIN(pool->free_count, buffer_pool_reserve(pool));
 
-	return MAX(spare * BUFFER_BYTES / 16, BUFFER_SMALL_MESSAGE_BYTES / 2);
+	return MAX(spare * BUFFER_BYTES / 16, BUFFER_BYTES / 2);
 }

@@ -47,6 +47,7 @@ struct tcp_receiver {
 	uint32_t next;          /* RCV.NXT */
 	uint32_t edge;          /* the furthest that we have offered to take */
 	uint32_t capacity;      /* how many bytes the owner lets us hold */
+	uint32_t allowed_gap;   /* how far past RCV.NXT a segment may start */
 	uint32_t latest_early;  /* for the first SACK block */
 	uint32_t fin_sequence;
 	uint8_t window_shift;

@@ -4,11 +4,17 @@
 /* Within a burst. The burst's end acknowledges the rest. */
 #define SEGMENTS_PER_ACK 8
 
-/* Receiving leaves some buffers alone, or a full pool could never be drained by sending. */
+/*
+ * The more a stream holds, the more it must leave: a new order gets its first buffer long after
+ * downloads have stopped growing. The very last are for sending, which drains the pool.
+ */
 static uint32_t buffers_to_leave(const struct buffer_pool *pool, uint32_t bytes_held)
 {
-	return bytes_held <= BUFFER_SMALL_MESSAGE_BYTES ? pool->capacity / 16
-							: buffer_pool_reserve(pool);
+	uint32_t reserve = buffer_pool_reserve(pool);
+
+	if (bytes_held <= BUFFER_BYTES)
+		return reserve / 8;
+	return bytes_held <= BUFFER_SMALL_MESSAGE_BYTES ? reserve - reserve / 4 : reserve;
 }
 
 static bool store(struct tcp_stack *stack, struct tcp_receiver *receive,
@@ -16,6 +22,9 @@ static bool store(struct tcp_stack *stack, struct tcp_receiver *receive,
 {
 	struct buffer_pool *pool = &stack->buffers;
 
+	/* A gap takes buffers that nobody has filled, so it is earned by bytes sent in order. */
+	if (range.start - receive->next > receive->allowed_gap)
+		return false;
 	if (!stream_reserve(&receive->bytes, pool, range.end,
 			    buffers_to_leave(pool, range.end - receive->bytes.start)))
 		return false;
@@ -33,6 +42,8 @@ static bool store(struct tcp_stack *stack, struct tcp_receiver *receive,
 		receive->next = range_set_first_gap(&receive->early, rest).start;
 		range_set_trim(&receive->early, pool, receive->next);
 	}
+	receive->allowed_gap = MIN(receive->allowed_gap + (receive->next - receive->bytes.end),
+				   TCP_MOST_RECEIVE_BYTES);
 	receive->bytes.end = receive->next;
 	return true;
 }

@@ -2,6 +2,7 @@
 #include "tcp/internal.h"
 
 #define MOST_SEND_BYTES (4u << 20)
+#define FIRST_GAP_BYTES 14600 /* an initial window */
 #define DELAYED_ACK_NS (20 * NS_PER_MS)
 #define WRITE_RETRY_NS (10 * NS_PER_MS)
 #define SEQUENCE_CLOCK_NS 4000 /* RFC 6528 */
@@ -37,6 +38,7 @@ void tcp_establish(struct tcp_stack *stack, struct tcp_endpoint *endpoint, uint3
 
 	endpoint->receive.window_shift = peer->scales_window ? SEGMENT_WINDOW_SHIFT : 0;
 	endpoint->receive.next = peer_sequence;
+	endpoint->receive.allowed_gap = FIRST_GAP_BYTES;
 	endpoint->receive.edge = peer_sequence + MIN(endpoint->receive.capacity, UINT16_MAX);
 	stream_init(&endpoint->receive.bytes, peer_sequence);
 }
