@@ -16,6 +16,16 @@
 
 #include "common/log.h"
 
+/* Drivers keep some of what they allocate while a port opens, even after it closes. */
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#define overlook_leaks __lsan_disable
+#define look_for_leaks __lsan_enable
+#else
+#define overlook_leaks() ((void)0)
+#define look_for_leaks() ((void)0)
+#endif
+
 #define MEGABYTE ((size_t)1 << 20)
 
 struct command_line {
@@ -35,6 +45,7 @@ void eal_mute(void)
 	held_back = memfd_create("dpdk-log", MFD_CLOEXEC);
 	dup2(held_back, STDERR_FILENO);
 	rte_log_set_global_level(RTE_LOG_ERR);
+	overlook_leaks();
 }
 
 const char *eal_unmute(void)
@@ -47,6 +58,7 @@ const char *eal_unmute(void)
 	dup2(real_stderr, STDERR_FILENO);
 	close(real_stderr);
 	close(held_back);
+	look_for_leaks();
 
 	/* The kernel's own reason is best. Failing that, later lines only pass the first one on. */
 	text[MAX(length, 0)] = '\0';
