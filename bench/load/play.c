@@ -46,7 +46,7 @@ enum awaited {
 	AWAITS_ADMISSION,
 };
 
-static const char *const awaited_names[] = {"its own SYN", "a SYN-ACK", "the refusal",
+static const char *const awaited_names[] = {"its own frame", "a SYN-ACK", "the refusal",
 					    "the ACK of its FIN", "the ACK of its request"};
 
 struct conversation {
@@ -110,13 +110,15 @@ static void start_conversation(struct player *player)
 
 	player->unstarted--;
 	player->score.conversations++;
-	send_segment(player, &player->syn, &client);
 	if (player->script == SCRIPT_ECHO) {
+		send_segment(player, &player->ack, &client);
 		await(player, &client, AWAITS_ECHO);
-	} else if (player->script != SCRIPT_IGNORED) {
-		client.sequence++;
-		await(player, &client, AWAITS_SYN_ACK);
+		return;
 	}
+	send_segment(player, &player->syn, &client);
+	client.sequence++;
+	if (player->script != SCRIPT_IGNORED)
+		await(player, &client, AWAITS_SYN_ACK);
 }
 
 static bool is_refusal(const struct player *player, struct span payload)
@@ -134,7 +136,7 @@ static bool is_awaited(const struct player *player, const struct conversation *c
 	uint8_t flags = reply->flags & ~SEGMENT_PSH;
 
 	if (conversation->awaited == AWAITS_ECHO)
-		return length == player->syn.length && reply->source == client->address &&
+		return length == player->ack.length && reply->source == client->address &&
 		       reply->source_port == client->port &&
 		       ntohl(reply->sequence) == client->sequence;
 	if (!segment_verify(reply, length, payload) || reply->destination != client->address ||

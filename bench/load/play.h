@@ -4,7 +4,7 @@
 #include "memif.h"
 
 enum script {
-	SCRIPT_ECHO,     /* a SYN, which comes back as it went */
+	SCRIPT_ECHO,     /* a frame of the least size, which comes back as it went */
 	SCRIPT_IGNORED,  /* a SYN from a blacklisted address, which gets nothing */
 	SCRIPT_SYN,      /* a SYN and its SYN-ACK */
 	SCRIPT_REFUSED,  /* SYN, ACK, request and FIN; SYN-ACK, refusal and ACK */
