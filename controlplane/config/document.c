@@ -51,11 +51,21 @@ static size_t line_at(struct span text, size_t offset)
 	return line;
 }
 
+static bool is_indented_with_tab(struct span text, size_t line)
+{
+	size_t i = 0;
+
+	for (; i < text.length && line > 1; i++)
+		line -= text.data[i] == '\n';
+	while (i < text.length && (text.data[i] == ' ' || text.data[i] == '-'))
+		i++;
+	return i < text.length && text.data[i] == '\t';
+}
+
 static _Noreturn void fail_syntax(struct value *root, yaml_parser_t *parser, struct span yaml)
 {
 	yaml_parser_t failed = *parser;
 	const char *problem = failed.problem ? failed.problem : "out of memory";
-	const char *found = yaml.data + MIN(failed.problem_mark.index, yaml.length);
 
 	yaml_parser_delete(parser);
 	if (failed.error == YAML_READER_ERROR) {
@@ -63,7 +73,7 @@ static _Noreturn void fail_syntax(struct value *root, yaml_parser_t *parser, str
 		value_fail(root, "%s; save the file as UTF-8 text", problem);
 	}
 	root->line = failed.problem_mark.line + 1;
-	if (strstr(problem, "tab") || (found < yaml.data + yaml.length && *found == '\t'))
+	if (is_indented_with_tab(yaml, root->line))
 		value_fail(root, "YAML allows no tab here; indent with spaces");
 	value_fail(root,
 		   "not valid YAML: %s (from line %zu); check the indentation, and put quotes "

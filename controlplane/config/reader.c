@@ -78,8 +78,9 @@ static _Noreturn void fail_unknown_key(const struct value *name, const struct ke
 	/* Only the key is quoted: the rest could be a password. */
 	int key_length = (int)strcspn(typed, ":=");
 	if (typed[key_length])
-		value_fail(name, "\"%.*s\" needs a colon and a space before its value", key_length,
-			   typed);
+		value_fail(name,
+			   "\"%.*s\" runs into its value; put a colon and a space after the key",
+			   key_length, typed);
 	for (const struct key *key = keys; key->name; key++) {
 		size_t distance = edit_distance(typed, key->name);
 

@@ -1,0 +1,5 @@
+foreach name : ['config', 'config_errors', 'list', 'text']
+	test('controlplane/' + name,
+		executable('test_' + name, 'test_' + name + '.c',
+			dependencies: [test_base, controlplane]))
+endforeach
