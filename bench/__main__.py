@@ -1,14 +1,18 @@
-"""Measures how fast one core refuses, beside a loop that only bounces frames."""
+"""Measures Rushgate on one core, beside what it is compared with. See docs/performance.md."""
 
 import argparse
 import json
+import os
 import sys
+import time
+import traceback
+from dataclasses import asdict
 from pathlib import Path
 
-from bench.measure import measure_round
-from bench.report import compile_report, format_table
-from bench.servers import Plan, last_two_cpus
-from lab.network import Lab
+from bench.report import describe_machine, describe_row, format_section
+from bench.section import Plan
+from bench.sections import SECTIONS, Section
+from lab.gateway import Json
 from lab.process import LabError
 
 RESULTS = Path(__file__).resolve().parent.parent / "build-release/bench.json"
@@ -20,38 +24,68 @@ def positive(text: str) -> int:
     return int(text)
 
 
+def duration(text: str) -> float:
+    if not 0 < float(text) <= 60:
+        raise ValueError(text)
+    return float(text)
+
+
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="bench/run", description=__doc__)
     add = parser.add_argument
-    add("--rounds", type=positive, default=5, help="measurements of each row (%(default)s)")
-    add("--seconds", type=positive, default=2, help="of each measurement, up to 60 (%(default)s)")
+    add("sections", nargs="*", metavar="SECTION", help=f"of {', '.join(SECTIONS)} (all)")
+    add("--rounds", type=positive, default=3, help="samples of each figure (%(default)s)")
+    add("--seconds", type=duration, default=1, help="of each sample, up to 60 (%(default)s)")
     add("--conversations", type=positive, default=10**9,
-        help="end a measurement after this many (%(default)s)")
+        help="end a sample after this many (%(default)s)")
     add("--address-bits", type=int, choices=range(8, 21), default=20, metavar="BITS",
         help="2^BITS clients, and as many blacklisted addresses (%(default)s)")
     add("--refusals-per-second", type=positive, default=3_000_000, metavar="RATE",
         help="size of the gateway's table; a run that outpaces it fails (%(default)s)")
-    add("--cpus", type=int, nargs=2, metavar=("GENERATOR", "SERVER"), help="(the last two)")
+    add("--cpus", type=int, nargs=2, metavar=("GENERATOR", "SERVER"),
+        default=sorted(os.sched_getaffinity(0))[-2:], help="(the last two)")
     add("--json", type=Path, default=RESULTS, metavar="FILE",
         help="where every sample goes (build-release/bench.json)")
-    return parser.parse_args()
+    arguments = parser.parse_args()
+    if unknown := [name for name in arguments.sections if name not in SECTIONS]:
+        parser.error(f"no section is named {unknown[0]}: choose from {', '.join(SECTIONS)}")
+    if len(set(arguments.cpus) & os.sched_getaffinity(0)) < 2:
+        parser.error("the generator and the server need a CPU each, from those that this process"
+                     f" may use: {sorted(os.sched_getaffinity(0))}")
+    return arguments
+
+
+def run_section(section: Section, plan: Plan) -> Json:
+    """A failure costs only the rows that the section had yet to yield."""
+    rows, error = [], None
+    started = time.monotonic()
+    try:
+        for row in section.measure(plan):
+            rows.append(describe_row(row))
+    except (LabError, OSError) as failure:
+        error = str(failure)
+    except Exception:
+        error = traceback.format_exc()
+    return {"title": section.title, "rows": rows, "error": error,
+            "seconds": round(time.monotonic() - started)}
 
 
 def main() -> None:
     arguments = parse_arguments()
-    generator_cpu, server_cpu = arguments.cpus or last_two_cpus()
+    generator_cpu, server_cpu = arguments.cpus
     plan = Plan(arguments.rounds, arguments.seconds, arguments.conversations,
                 arguments.address_bits, arguments.refusals_per_second, server_cpu, generator_cpu)
-    rounds = []
-    with Lab() as lab:
-        for number in range(1, plan.rounds + 1):
-            print(f"Round {number} of {plan.rounds}", file=sys.stderr)
-            rounds.append(measure_round(lab, plan))
-    report = compile_report(plan, rounds)
-    print(format_table(report))
+    sections: Json = {}
+    report = {"machine": describe_machine(), "plan": asdict(plan), "sections": sections}
     arguments.json.parent.mkdir(parents=True, exist_ok=True)
-    arguments.json.write_text(json.dumps(report, indent=2) + "\n")
-    print(f"\nEvery sample is in {arguments.json}")
+    for name in arguments.sections or SECTIONS:
+        print(f"Measuring {name}", file=sys.stderr)
+        sections[name] = run_section(SECTIONS[name], plan)
+        print(format_section(sections[name]), end="\n\n", flush=True)
+        arguments.json.write_text(json.dumps(report, indent=2) + "\n")
+    print(f"Every sample is in {arguments.json}")
+    if failed := [name for name, section in sections.items() if section["error"]]:
+        raise LabError(f"failed: {', '.join(failed)}")
 
 
 if __name__ == "__main__":

@@ -1,13 +1,27 @@
 """Rounds of measurements. Each round visits every kind of work, so drift touches all alike."""
 
 from dataclasses import dataclass
+from statistics import median
+from typing import Iterator
 
-from bench.servers import Generator, Plan, bouncing, serving
+from bench.section import BUSY_NS, Contender, Plan, Row, at_least
+from bench.servers import Generator, bouncing, serving
 from lab.gateway import Gateway, Json
 from lab.network import Lab
 from lab.process import LabError
 
 WARM_UP_SHARE = 0.1
+
+# Above this, the server waited for frames often enough to be faster than its row says.
+STARVED_SHARE_LIMIT = 0.1
+
+# A row's title, and its target as a share of the bounce loop's packet rate.
+ROWS = {
+    "blacklisted": ("Blacklisted packets dropped", 0.9),
+    "syn": ("SYNs answered", 0.7),
+    "sold_out": ("Conversations refused: sold out", 0.55),
+    "rate_limited": ("Conversations refused: rate-limited", 0.55),
+}
 
 # The counter in `rushgate stats` that must rise by one for each conversation.
 WITNESSES = {
@@ -78,3 +92,20 @@ def measure_round(lab: Lab, plan: Plan) -> dict[str, Sample]:
         for work in WITNESSES:
             samples[work] = measure_gateway(generator, gateway, plan, work)
     return samples
+
+
+def contender(name: str, samples: list[Sample]) -> Contender:
+    return Contender(
+        name, [each.packets / each.seconds for each in samples],
+        {"conversations/s": [each.conversations / each.seconds for each in samples],
+         BUSY_NS: [each.busy_ns_per_packet for each in samples]},
+        generator_limited=median(each.starved_share for each in samples) > STARVED_SHARE_LIMIT)
+
+
+def measure(plan: Plan) -> Iterator[Row]:
+    with Lab() as lab:
+        rounds = [measure_round(lab, plan) for _ in range(plan.rounds)]
+    bounce = contender("bounce loop", [each["bounce"] for each in rounds])
+    for work, (title, share) in ROWS.items():
+        gateway = contender("Rushgate", [each[work] for each in rounds])
+        yield Row(title, "memif", "packets/s", [gateway], [bounce], target=at_least(share))

@@ -1,61 +1,79 @@
-"""Medians of the rounds, as JSON and as a table."""
+"""A run's results as JSON, from which every table and the chart are made."""
 
+import os
 import platform
 import re
 from dataclasses import asdict
 from pathlib import Path
 from statistics import median
 
-from bench.measure import Sample
-from bench.servers import Plan
+from bench.section import Contender, Row
 from lab.gateway import Json
-
-# Above this, the server waited for frames often enough to be faster than its row says.
-STARVED_SHARE_LIMIT = 0.1
-
-TITLES = {
-    "bounce": "Frames bounced",
-    "blacklisted": "Blacklisted drops",
-    "syn": "SYNs answered",
-    "sold_out": "Sold-out conversations",
-    "rate_limited": "Rate-limited conversations",
-}
-
-
-def packet_rate(samples: list[Sample]) -> float:
-    return median(sample.packets / sample.seconds for sample in samples)
-
-
-def summarise(samples: list[Sample], bounce: list[Sample]) -> Json:
-    return {
-        "packets_per_second": packet_rate(samples),
-        "conversations_per_second": median(each.conversations / each.seconds for each in samples),
-        "share_of_bounce": packet_rate(samples) / packet_rate(bounce),
-        "busy_ns_per_packet": median(each.busy_ns_per_packet for each in samples),
-        "generator_limited": median(each.starved_share for each in samples) > STARVED_SHARE_LIMIT,
-        "samples": [asdict(each) for each in samples],
-    }
 
 
 def describe_machine() -> Json:
     model = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
-    return {"cpu": model[1] if model else platform.machine(), "kernel": platform.release()}
+    return {"cpu": model[1] if model else platform.machine(), "cpus": os.cpu_count(),
+            "kernel": platform.release()}
 
 
-def compile_report(plan: Plan, rounds: list[dict[str, Sample]]) -> Json:
-    samples = {work: [each[work] for each in rounds] for work in TITLES}
-    return {"machine": describe_machine(), "plan": asdict(plan),
-            "rows": {work: summarise(samples[work], samples["bounce"]) for work in TITLES}}
+def describe_contender(row: Row, contender: Contender, role: str) -> Json:
+    return {**asdict(contender), "role": role, "median": contender.median,
+            "ratio": row.ratio(contender),
+            "met": row.meets_target(contender) if role == "subject" else None}
 
 
-def format_table(report: Json) -> str:
-    lines = [f"{report['machine']['cpu']}; one core, memif, software checksums;"
-             f" medians of {report['plan']['rounds']}", "",
-             f"{'':27}{'a second':>12}{'packets/s':>12}{'of bounce':>11}{'busy ns/packet':>16}"]
-    for work, row in report["rows"].items():
-        lines.append(f"{TITLES[work]:27}{row['conversations_per_second']:12,.0f}"
-                     f"{row['packets_per_second']:12,.0f}{row['share_of_bounce']:11.0%}"
-                     f"{row['busy_ns_per_packet']:16.1f}{' *' if row['generator_limited'] else ''}")
-    if any(row["generator_limited"] for row in report["rows"].values()):
-        lines += ["", "* The generator was the limit: the server can do more than this row shows."]
-    return "\n".join(lines)
+def describe_row(row: Row) -> Json:
+    roles = {"subject": row.subjects, "baseline": row.baselines, "other": row.others}
+    return {"title": row.title, "link": row.link, "unit": row.unit,
+            "target": asdict(row.target) if row.target else None,
+            "met": all(map(row.meets_target, row.subjects)) if row.target else None,
+            "contenders": [describe_contender(row, contender, role)
+                           for role, contenders in roles.items() for contender in contenders]}
+
+
+def format_number(value: float) -> str:
+    """Three significant digits or so, without an exponent."""
+    if abs(value) >= 1000:
+        return f"{value:,.0f}"
+    return f"{value:.{1 if abs(value) >= 100 else 2 if abs(value) >= 0.1 or not value else 3}f}"
+
+
+def format_verdict(target: Json | None, met: bool | None) -> str:
+    if not target or met is None:
+        return ""
+    return f"{'≤' if target['is_ceiling'] else '≥'} {target['bound']:,g}: " + (
+        "met" if met else "MISSED")
+
+
+def format_grid(lines: list[list[str]]) -> str:
+    """A Markdown table that also reads well in a terminal. Columns without a value are left out."""
+    columns = [column for column in zip(*lines) if any(column[1:])]
+    padded = []
+    for number, column in enumerate(columns):
+        width = max(map(len, column))
+        cells = [cell.rjust(width) if number else cell.ljust(width) for cell in column]
+        padded.append([cells[0], "-" * (width - 1) + (":" if number else "-"), *cells[1:]])
+    return "\n".join(f"| {' | '.join(line)} |" for line in zip(*padded))
+
+
+def format_row(row: Json) -> str:
+    headings = list(dict.fromkeys(name for each in row["contenders"] for name in each["details"]))
+    lines = [[f"{row['title']} ({row['link']})", row["unit"], "ratio", "target", *headings]]
+    for each in row["contenders"]:
+        lines.append([each["name"] + (" †" if each["generator_limited"] else ""),
+                      format_number(each["median"]),
+                      "" if each["ratio"] is None else format_number(each["ratio"]),
+                      format_verdict(row["target"], each["met"]),
+                      *(format_number(median(each["details"][name]))
+                        if name in each["details"] else "" for name in headings)])
+    return format_grid(lines)
+
+
+def format_section(section: Json) -> str:
+    parts = [f"### {section['title']}", *map(format_row, section["rows"])]
+    if any(each["generator_limited"] for row in section["rows"] for each in row["contenders"]):
+        parts.append("† The generator was the limit: the server can do more than this line shows.")
+    if section["error"]:
+        parts.append(f"FAILED: {section['error']}")
+    return "\n\n".join(parts)

@@ -4,12 +4,12 @@ import json
 import os
 import subprocess
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from functools import cache
 from ipaddress import IPv4Address
 from pathlib import Path
 from typing import Iterator
 
+from bench.section import Plan
 from lab.gateway import Gateway, Json, program, shop_config
 from lab.network import Lab
 from lab.process import LabError
@@ -22,17 +22,6 @@ SOLD_OUT_ITEM, LIMITED_ITEM = "1001", "2002"
 
 ROUTE = {"name": "buy", "path": "/buy", "item": "query:sku",
          "limits": [{"per": "ip", "rate": "10/s"}, {"per": "item", "rate": "1/h", "burst": 1}]}
-
-
-@dataclass(frozen=True)
-class Plan:
-    rounds: int
-    seconds: float
-    conversations: int  # the most in one measurement
-    address_bits: int
-    refusals_per_second: int
-    server_cpu: int
-    generator_cpu: int
 
 
 class Generator:

@@ -1,0 +1,17 @@
+"""The sections of the benchmark, in the order in which they run and are shown."""
+
+from dataclasses import dataclass
+
+from bench import measure
+from bench.section import Measure
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    measure: Measure
+
+
+SECTIONS = {
+    "memif": Section("Packets over memif", measure.measure),
+}
