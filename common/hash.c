@@ -3,6 +3,8 @@
 #include <immintrin.h>
 #include <string.h>
 
+#include "common/siphash.h"
+
 #define WITH_AES __attribute__((target("aes")))
 
 /* Reads up to 8 bytes as a little-endian word without touching what follows them. */
@@ -19,49 +21,17 @@ static inline uint64_t load_partial(const uint8_t *bytes, size_t length)
 	return word;
 }
 
-static inline uint64_t rotate_left(uint64_t word, unsigned bits)
-{
-	return word << bits | word >> (64 - bits);
-}
-
-static inline void sip_rounds(uint64_t v[4], int count)
-{
-	for (int i = 0; i < count; i++) {
-		v[0] += v[1];
-		v[2] += v[3];
-		v[1] = rotate_left(v[1], 13) ^ v[0];
-		v[3] = rotate_left(v[3], 16) ^ v[2];
-		v[0] = rotate_left(v[0], 32) + v[3];
-		v[2] += v[1];
-		v[1] = rotate_left(v[1], 17) ^ v[2];
-		v[3] = rotate_left(v[3], 21) ^ v[0];
-		v[2] = rotate_left(v[2], 32);
-	}
-}
-
-static inline void sip_absorb(uint64_t v[4], uint64_t word)
-{
-	v[3] ^= word;
-	sip_rounds(v, 2);
-	v[0] ^= word;
-}
-
 /* SipHash of the seed's 8 bytes followed by the data. */
 static uint64_t sip_hash(const struct hash_key *key, uint64_t seed, const uint8_t *data,
 			 size_t length)
 {
-	const uint64_t *k = key->rounds[0];
-	uint64_t v[4] = {k[0] ^ 0x736f6d6570736575, k[1] ^ 0x646f72616e646f6d,
-			 k[0] ^ 0x6c7967656e657261, k[1] ^ 0x7465646279746573};
+	struct sip sip = sip_begin(key->rounds[0][0], key->rounds[0][1]);
 	size_t done = 0;
 
-	sip_absorb(v, seed);
+	sip_absorb(&sip, seed);
 	for (; length - done >= 8; done += 8)
-		sip_absorb(v, load_partial(data + done, 8));
-	sip_absorb(v, load_partial(data + done, length - done) | (uint64_t)(length + 8) << 56);
-	v[2] ^= 0xff;
-	sip_rounds(v, 4);
-	return v[0] ^ v[1] ^ v[2] ^ v[3];
+		sip_absorb(&sip, load_partial(data + done, 8));
+	return sip_finish(&sip, load_partial(data + done, length - done), length + 8);
 }
 
 static inline __m128i block_of(uint64_t first, uint64_t second)

@@ -21,6 +21,11 @@ enum idle_mode {
 	IDLE_SPIN,
 };
 
+struct port_range {
+	uint16_t first;
+	uint16_t last;
+};
+
 struct port_settings {
 	char device[SETTINGS_DEVICE_BYTES];
 	struct prefix addresses[SETTINGS_MAX_PORT_ADDRESSES]; /* with their host bits */
@@ -63,7 +68,15 @@ struct settings {
 	enum idle_mode idle;
 	struct port_settings ports[SETTINGS_MAX_PORTS];
 	struct table_sizes tables;
+	struct port_range source_ports; /* zeros for the default: see settings_source_ports */
 };
+
+/* The TCP ports that backend connections leave from. At least one for each lcore. */
+static inline struct port_range settings_source_ports(const struct settings *settings)
+{
+	return settings->source_ports.first ? settings->source_ports
+					    : (struct port_range){10000, UINT16_MAX};
+}
 
 /* How this box reaches an address. */
 struct next_hop {

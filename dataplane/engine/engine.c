@@ -81,7 +81,10 @@ struct engine *engine_create(const struct engine_settings *settings)
 		.judge = settings->judge,
 		.spent = &engine->spent,
 	};
-	hash_key_derive(&engine->door.cookie_key, settings->secret, "cookies");
+	if (settings->cookie_key)
+		engine->door.cookie_key = *settings->cookie_key;
+	else
+		hash_key_derive(&engine->door.cookie_key, settings->secret, "cookies");
 
 	if (allocate_tables(engine, settings))
 		return engine;

@@ -18,9 +18,10 @@ struct engine_settings {
 	const struct policy *policy;
 	const struct lists *lists;
 	struct judge *judge;
-	const struct hash_key *secret; /* the same for every engine of the box */
-	struct counters *counters;     /* this lcore's own */
-	uint8_t lcore;                 /* from 0 to settings->lcore_count - 1 */
+	const struct hash_key *secret;     /* the same for every engine of the box */
+	const struct hash_key *cookie_key; /* optional: that of the kernel, when it answers SYNs */
+	struct counters *counters;         /* this lcore's own */
+	uint8_t lcore;                     /* from 0 to settings->lcore_count - 1 */
 	struct port_traits ports[SETTINGS_MAX_PORTS];
 	struct frame_output output;
 };

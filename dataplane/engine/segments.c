@@ -75,8 +75,7 @@ static uint8_t owner_of(const struct engine *engine, const struct visit *visit)
 	if (lcore_count == 1 || is_client_syn(visit))
 		return network->lcore;
 	if (!visit->service)
-		return port >= UPSTREAM_FIRST_PORT ? upstream_port_owner(port, lcore_count)
-						   : network->lcore;
+		return upstream_port_owner(network->settings, port);
 	if (visit->packet.interface->traits.steers_flows)
 		return network->lcore;
 	/* By the hash's lower half, since the upper one picks table slots. */

@@ -186,14 +186,15 @@ static bool choose_port(struct upstreams *upstreams, struct upstream_server *ser
 	const struct network *network = upstreams->tcp->network;
 	const struct frame_output *output = &network->output;
 	unsigned stride = network->settings->lcore_count;
-	unsigned port_count = (UINT16_MAX + 1 - UPSTREAM_FIRST_PORT) / stride;
+	struct port_range range = settings_source_ports(network->settings);
+	unsigned port_count = (range.last + 1u - range.first) / stride;
 	unsigned passed_over = 0;
 	uint16_t usable = 0;
 
 	for (unsigned i = 0; i < port_count && passed_over < PORT_PREFERENCE_TRIES; i++) {
 		server->next_port_index = (server->next_port_index + 1) % port_count;
-		flow->local_port = (uint16_t)(UPSTREAM_FIRST_PORT +
-					      server->next_port_index * stride + network->lcore);
+		flow->local_port =
+			(uint16_t)(range.first + server->next_port_index * stride + network->lcore);
 		if (port_is_taken(upstreams, flow))
 			continue;
 		usable = flow->local_port;

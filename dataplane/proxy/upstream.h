@@ -3,12 +3,11 @@
 
 #include "tcp/tcp.h"
 
-/* Source ports run from here up. Each belongs to one lcore, whichever queue its frames reach. */
-#define UPSTREAM_FIRST_PORT 10000
-
-static inline uint8_t upstream_port_owner(uint16_t port, uint8_t lcore_count)
+/* Each source port belongs to one lcore, whichever queue its frames reach. */
+static inline uint8_t upstream_port_owner(const struct settings *settings, uint16_t port)
 {
-	return (uint8_t)((port - UPSTREAM_FIRST_PORT) % lcore_count);
+	return (uint8_t)((uint16_t)(port - settings_source_ports(settings).first) %
+			 settings->lcore_count);
 }
 
 struct session;
