@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from bench import measure
+from bench import goodput, measure
 from bench.section import Measure
 
 
@@ -14,4 +14,5 @@ class Section:
 
 SECTIONS = {
     "memif": Section("Packets over memif", measure.measure),
+    "goodput": Section("Downloads over a long path", goodput.measure),
 }
