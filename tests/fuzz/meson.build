@@ -5,3 +5,4 @@ foreach name : ['fields', 'proxy', 'request', 'response']
 	executable('fuzz-' + name, name / 'target.c',
 		dependencies: [libfuzzer, http_properties, dependency('jansson')])
 endforeach
+subdir('frames')

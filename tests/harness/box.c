@@ -61,6 +61,7 @@ struct box {
 	struct lcore lcores[BOX_MAX_LCORES];
 	struct dice dice;
 	uint64_t now_ns;
+	uint64_t frames_offered;
 	bool starved;
 
 	/* Each is an allocation of its own, so that a sanitizer sees a write past its end. */
@@ -156,9 +157,8 @@ static bool arrives_here(void *context, uint8_t port, const struct flow *flow)
 	return &lcore->box->lcores[steered_queue(lcore->box, flow)] == lcore;
 }
 
-static void read_configuration(struct box *box)
+static void read_configuration(struct box *box, const struct box_options *options)
 {
-	const struct box_options *options = &box->options;
 	struct config_error error;
 	char *text;
 
@@ -170,11 +170,15 @@ static void read_configuration(struct box *box)
 	box->config = config_parse(text, &error);
 	free(text);
 	CHECK(box->config, "%s", error.message);
+}
 
+static void size_box(struct box *box)
+{
 	struct settings *settings = &box->config->settings;
-	settings->lcore_count = options->lcores;
+
+	settings->lcore_count = box->options.lcores;
 #define X(name, preset, least, most) \
-	settings->tables.name = options->tables.name ?: default_tables.name;
+	settings->tables.name = box->options.tables.name ?: default_tables.name;
 	TABLE_SIZES(X)
 #undef X
 }
@@ -199,6 +203,7 @@ static void start_lcore(struct box *box, uint8_t index)
 		settings.ports[port].checksum_offload = box->options.checksum_offload;
 		settings.ports[port].steers_flows = steers;
 	}
+	memset(lcore, 0, sizeof(*lcore));
 	lcore->box = box;
 	lcore->engine = engine_create(&settings);
 	CHECK(lcore->engine, "out of memory");
@@ -212,42 +217,61 @@ static void *allocate(size_t bytes)
 	return memory;
 }
 
-struct box *box_create(const struct box_options *options)
+static void start(struct box *box, const struct box_options *options)
 {
-	struct box *box = allocate(sizeof(*box));
+	const struct table_sizes *tables = &box->config->settings.tables;
 
 	box->options = *options;
 	box->options.lcores = MAX(options->lcores, 1);
 	box->dice.state = options->seed;
 	box->now_ns = START_NS;
-	read_configuration(box);
+	box->starved = false;
+	size_box(box);
 
 	/* SipHash runs on every CPU, so a seed means the same run everywhere. */
 	uint64_t secret[2] = {dice_roll(&box->dice), dice_roll(&box->dice)};
-	const struct table_sizes *tables = &box->config->settings.tables;
 	hash_key_init(&box->secret, HASH_SIPHASH, (const uint8_t *)secret);
-	box->lists = lists_create(tables, &box->secret);
+	if (!box->lists)
+		box->lists = lists_create(tables, &box->secret);
 	CHECK(box->lists, "out of memory");
 	box->judge = judge_create(box->config->policy, box->lists, tables->buckets, &box->secret);
 	CHECK(box->judge, "out of memory");
-
-	box->send_buffer = allocate(FRAME_ROOM_BYTES);
-	while (box->spare_count < ENGINE_MAX_BURST)
-		box->spare_buffers[box->spare_count++] = allocate(FRAME_ROOM_BYTES);
 	for (uint8_t i = 0; i < box->options.lcores; i++)
 		start_lcore(box, i);
-	return box;
 }
 
-void box_destroy(struct box *box)
+static void stop(struct box *box)
 {
 	box_poll(box);
 	for (unsigned i = 0; i < box->options.lcores; i++)
 		engine_destroy(box->lcores[i].engine);
+	judge_destroy(box->judge);
+}
+
+struct box *box_create(const struct box_options *options)
+{
+	struct box *box = allocate(sizeof(*box));
+
+	read_configuration(box, options);
+	box->send_buffer = allocate(FRAME_ROOM_BYTES);
+	while (box->spare_count < ENGINE_MAX_BURST)
+		box->spare_buffers[box->spare_count++] = allocate(FRAME_ROOM_BYTES);
+	start(box, options);
+	return box;
+}
+
+void box_restart(struct box *box, const struct box_options *options)
+{
+	stop(box);
+	start(box, options);
+}
+
+void box_destroy(struct box *box)
+{
+	stop(box);
 	for (unsigned i = 0; i < box->spare_count; i++)
 		free(box->spare_buffers[i]);
 	free(box->send_buffer);
-	judge_destroy(box->judge);
 	lists_destroy(box->lists);
 	config_free(box->config);
 	free(box);
@@ -278,6 +302,12 @@ void box_offer_frame(struct box *box, uint8_t port, const uint8_t *bytes, size_t
 	memset(mempcpy(buffer, bytes, length), '?', FRAME_ROOM_BYTES - length);
 	lcore->queue[lcore->queued++] =
 		(struct frame){.data = buffer, .length = length, .port = port};
+	box->frames_offered++;
+}
+
+uint64_t box_frames_offered(const struct box *box)
+{
+	return box->frames_offered;
 }
 
 void box_offer(struct box *box, const struct packet *packet)
@@ -361,6 +391,12 @@ void box_run_until(struct box *box, uint64_t time_ns)
 				advance(box, &box->lcores[i]);
 	}
 	box->now_ns = MAX(box->now_ns, time_ns);
+}
+
+void box_oversleep(struct box *box, uint64_t duration_ns)
+{
+	box->now_ns += duration_ns;
+	box_run_until(box, box->now_ns);
 }
 
 void box_starve(struct box *box, bool starved)

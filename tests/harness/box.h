@@ -39,17 +39,22 @@ struct box_options {
 };
 
 struct box *box_create(const struct box_options *options);
+/* New engines and a new judge under the same policy and lists: far cheaper than a new box. */
+void box_restart(struct box *box, const struct box_options *options);
 void box_destroy(struct box *box);
 
 /* Queues a frame as the port would; box_poll hands the queues to the engines in bursts. */
 void box_offer_frame(struct box *box, uint8_t port, const uint8_t *bytes, size_t length);
 void box_offer(struct box *box, const struct packet *packet);
 void box_poll(struct box *box);
+uint64_t box_frames_offered(const struct box *box);
 
 uint64_t box_now(const struct box *box);
 uint64_t box_next_deadline(const struct box *box);
 /* Moves the time on, stopping at each deadline that the engines name. */
 void box_run_until(struct box *box, uint64_t time_ns);
+/* Moves the time on in one jump, as for lcores that lost their CPU. */
+void box_oversleep(struct box *box, uint64_t duration_ns);
 
 /* While starved, the ports have no buffers for frames to send. */
 void box_starve(struct box *box, bool starved);

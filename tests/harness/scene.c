@@ -46,6 +46,8 @@ static void collect(void *context, const struct packet *packet)
 	size_t slot = scene.packets_sent++ % OUTBOX_PACKETS;
 
 	trace("out", packet);
+	if (scene.watch)
+		scene.watch(packet);
 	if (scene.packets_sent - oldest > OUTBOX_PACKETS)
 		oldest++;
 	outbox[slot].is_taken = false;
@@ -68,6 +70,14 @@ void scene_open(struct box_options options)
 	traces = getenv("RUSHGATE_TRACE");
 	options.on_packet = collect;
 	scene.box = box_create(&options);
+	scene_wait(0);
+}
+
+void scene_restart(struct box_options options)
+{
+	options.on_packet = collect;
+	box_restart(scene.box, &options);
+	scene_forget();
 	scene_wait(0);
 }
 

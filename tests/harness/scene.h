@@ -11,12 +11,15 @@ struct scene {
 	struct box *box;
 	bool neighbours_are_silent; /* ARP and NDP questions then go to the outbox, unanswered */
 	uint64_t packets_sent;      /* by the box, but for the questions that were answered */
+	void (*watch)(const struct packet *packet); /* sees each packet that enters the outbox */
 };
 
 extern struct scene scene;
 
 /* Neighbours have answered by the time it returns, unless they were made silent before. */
 void scene_open(struct box_options options);
+/* As box_restart, with an empty outbox. */
+void scene_restart(struct box_options options);
 void scene_close(void);
 
 void scene_send(const struct packet *packet);
