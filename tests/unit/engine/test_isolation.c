@@ -5,6 +5,7 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
@@ -12,6 +13,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "common/memory.h"
 #include "unit/engine/story.h"
 
 #define CALLED_THE_LIBRARY 77
@@ -115,6 +117,19 @@ static void a_whole_sale_needs_no_system_call_no_allocation_and_no_clock(void **
 	hold_a_sale();
 }
 
+/* Memory that is only promised would be a page fault in the packet loop, or be missing. */
+static void a_table_is_resident_from_the_start(void **state)
+{
+	static unsigned char is_resident[16384];
+	size_t page_bytes = getpagesize();
+	void *table = table_allocate(ARRAY_LENGTH(is_resident), page_bytes);
+
+	(void)state;
+	assert_int_equal(mincore(table, ARRAY_LENGTH(is_resident) * page_bytes, is_resident), 0);
+	assert_null(memchr(is_resident, 0, sizeof(is_resident)));
+	table_free(table);
+}
+
 static void yield(void)
 {
 	syscall(SYS_sched_yield);
@@ -144,6 +159,7 @@ int main(void)
 {
 	const struct CMUnitTest stories[] = {
 		STORY(a_whole_sale_needs_no_system_call_no_allocation_and_no_clock),
+		STORY(a_table_is_resident_from_the_start),
 		STORY(the_seal_catches_what_it_should),
 	};
 
