@@ -1,4 +1,5 @@
 /* The door: cookies, refusals in one segment, and what must be remembered of both. */
+#include "door/cookie_format.h"
 #include "harness/dice.h"
 #include "unit/engine/story.h"
 
@@ -148,6 +149,27 @@ static void a_repeated_refusal_keeps_its_retry_after(void **state)
 	}
 }
 
+static void a_refusal_given_on_a_connection_stands_after_it_has_closed(void **state)
+{
+	(void)state;
+	BEGIN();
+	struct peer client = new_client();
+	struct packet first = first_segment(&client, "GET /buy/gone HTTP/1.1\r\n");
+	struct packet second = peer_segment(&client, ACK, SPAN("Host: shop\r\n\r\n"));
+
+	scene_send(&first);
+	scene_send(&second);
+	assert_status(&client, 410);
+	peer_signal(&client, RST);
+
+	box_set_sold_out(scene.box, "gone", false);
+	scene_wait(10 * SECONDS - 1);
+	scene_send(&first);
+	scene_send(&second);
+	assert_no_server_called();
+	assert_int_equal(drops(SPENT_COOKIE), 1);
+}
+
 /* Promise 3. */
 static void a_duplicate_of_a_served_order_is_never_served_again(void **state)
 {
@@ -209,6 +231,31 @@ static void a_busy_port_is_refused_a_thousand_times_over(void **state)
 		assert_status(&client, 410);
 	}
 	assert_int_equal(requests(SOLD_OUT), 1000);
+}
+
+/* The tag follows the first sequence number, so whoever has seen one cookie can pick the next. */
+static void connect_with_tag_of(struct peer *client, uint32_t wanted)
+{
+	peer_knock(client);
+	client->first += cookie_unseal(0, wanted) - cookie_unseal(0, client->box_first);
+	peer_connect(client);
+	assert_int_equal(client->box_first >> COOKIE_CLEAR_BITS, wanted >> COOKIE_CLEAR_BITS);
+}
+
+static void a_client_that_picks_its_cookies_cannot_grow_one_chain(void **state)
+{
+	(void)state;
+	BEGIN();
+	struct peer client = new_client();
+
+	for (uint8_t scale = 0; scale < 14; scale++) {
+		client.header.tcp.scale = scale;
+		connect_with_tag_of(&client, 0x12345600);
+		peer_send(&client, SOLD_OUT);
+		scene_forget();
+	}
+	assert_int_equal(requests(SOLD_OUT), 8);
+	assert_int_equal(drops(SPENT_COOKIE), 6);
 }
 
 static void a_cookie_lasts_into_the_next_epoch_and_no_longer(void **state)
@@ -438,9 +485,11 @@ int main(void)
 		STORY(a_fin_with_a_refused_request_is_acknowledged_by_the_refusal),
 		STORY(a_refusal_stands_when_its_request_comes_again_after_a_restock),
 		STORY(a_repeated_refusal_keeps_its_retry_after),
+		STORY(a_refusal_given_on_a_connection_stands_after_it_has_closed),
 		STORY(a_duplicate_of_a_served_order_is_never_served_again),
 		STORY(a_reused_port_is_a_new_client_and_the_old_one_is_still_known),
 		STORY(a_busy_port_is_refused_a_thousand_times_over),
+		STORY(a_client_that_picks_its_cookies_cannot_grow_one_chain),
 		STORY(a_cookie_lasts_into_the_next_epoch_and_no_longer),
 		STORY(a_browser_probes_and_asks_fifty_seconds_later),
 		STORY(a_connection_that_was_never_used_closes_cleanly),

@@ -271,6 +271,9 @@ static void a_blacklisted_address_gets_nothing_unless_allowed(void **state)
 
 	box_list_address(scene.box, LIST_BLACKLIST, &client.header.source);
 	assert_dropped(raw_of(peer_syn(&client)), BLACKLISTED);
+	struct packet to_closed_port = peer_syn(&client);
+	to_closed_port.tcp.destination_port = 81;
+	assert_dropped(raw_of(to_closed_port), BLACKLISTED);
 	box_list_address(scene.box, LIST_ALLOWLIST, &client.header.source);
 	exchange_of(client, ADMITTED);
 }

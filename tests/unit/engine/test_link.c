@@ -134,6 +134,23 @@ static void a_ping_to_everyone_or_to_another_gets_no_answer(void **state)
 	assert_box_is_silent();
 }
 
+static void a_damaged_or_blacklisted_ping_gets_no_answer(void **state)
+{
+	(void)state;
+	BEGIN();
+	struct packet request = ping(either(BOX_IPV4, BOX_IPV6), filler(40));
+	uint8_t frame[FRAME_ROOM_BYTES];
+	size_t length = packet_write(&request, frame);
+
+	frame[length - 1] ^= 1;
+	scene_send_frame(0, frame, length);
+	assert_int_equal(drops(BAD_CHECKSUM), 1);
+	box_list_address(scene.box, LIST_BLACKLIST, &request.source);
+	scene_send(&request);
+	assert_int_equal(drops(BLACKLISTED), 1);
+	assert_box_is_silent();
+}
+
 static void a_held_syn_leaves_as_soon_as_the_server_is_found(void **state)
 {
 	(void)state;
@@ -159,6 +176,32 @@ static void every_lcore_follows_a_server_to_its_new_mac(void **state)
 	for (int i = 0; i < 12; i++) {
 		client_asking(ADMITTED);
 		assert_true(mac_equal(accepted_server().header.source_mac, stranger_mac));
+	}
+}
+
+/* RFC 4861 section 7.1.2: only a hop limit of 255 shows that the sender is on the link. */
+static void an_advertisement_that_crossed_a_router_moves_no_server(void **state)
+{
+	struct address server = network_address(SERVER_IPV6);
+	struct network_scratch scratch;
+	struct packet question = {
+		.kind = PACKET_ICMP,
+		.source_mac = network_box_mac(0),
+		.source = network_address(BOX_IPV6),
+		.hop_limit = 255,
+		.icmp.type = ICMP6_SOLICITATION,
+		.payload = {(const char *)&server, sizeof(server)},
+	};
+	struct packet forged = network_neighbour_answer(&question, stranger_mac, &scratch);
+
+	(void)state;
+	BEGIN(.servers = "'[" SERVER_IPV6 "]:8080'");
+	for (unsigned hop_limit = 254; hop_limit <= 255; hop_limit++) {
+		forged.hop_limit = hop_limit;
+		scene_send(&forged);
+		client_asking(ADMITTED);
+		assert_int_equal(mac_equal(peer_server(0).header.source_mac, stranger_mac),
+				 hop_limit == 255);
 	}
 }
 
@@ -309,6 +352,17 @@ static void two_hundred_server_connections_all_find_their_lcore(void **state)
 	assert_int_equal(events(BACKEND_CONNECTS), ARRAY_LENGTH(exchanges));
 }
 
+static void no_server_is_called_from_a_port_that_a_service_listens_on(void **state)
+{
+	(void)state;
+	BEGIN();
+	uint16_t usual = exchange_of(new_client(), ADMITTED).server.header.tcp.destination_port;
+
+	BEGIN(.listen = text("'%s:80', '[%s]:80', '%s:%u', '[%s]:%u'", BOX_IPV4, BOX_IPV6, BOX_IPV4,
+			     usual, BOX_IPV6, usual));
+	assert_int_not_equal(finished_exchange().server.header.tcp.destination_port, usual);
+}
+
 int main(void)
 {
 	const struct CMUnitTest stories[] = {
@@ -316,8 +370,10 @@ int main(void)
 		STORY(questions_for_other_addresses_get_no_answer),
 		STORY(a_ping_comes_back_with_its_payload),
 		STORY(a_ping_to_everyone_or_to_another_gets_no_answer),
+		STORY(a_damaged_or_blacklisted_ping_gets_no_answer),
 		STORY(a_held_syn_leaves_as_soon_as_the_server_is_found),
 		STORY(every_lcore_follows_a_server_to_its_new_mac),
+		STORY(an_advertisement_that_crossed_a_router_moves_no_server),
 		STORY(a_server_that_is_never_found_gives_504),
 		STORY(a_server_off_the_link_is_reached_through_the_gateway),
 		STORY(a_client_is_answered_at_the_mac_it_came_from),
@@ -328,6 +384,7 @@ int main(void)
 		STORY(clients_use_the_outside_port_and_servers_the_inside_one),
 		STORY(the_outside_cannot_speak_for_a_server),
 		STORY(two_hundred_server_connections_all_find_their_lcore),
+		STORY(no_server_is_called_from_a_port_that_a_service_listens_on),
 	};
 
 	return TELL(stories);

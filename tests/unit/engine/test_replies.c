@@ -188,6 +188,21 @@ static void a_pooled_connection_that_its_server_closes_is_dropped(void **state)
 	assert_int_equal(events(BACKEND_RETRIES), 0);
 }
 
+static void an_order_avoids_a_pooled_connection_that_closes_in_the_same_burst(void **state)
+{
+	(void)state;
+	BEGIN(.lcores = 1);
+	struct exchange exchange = finished_exchange();
+	struct packet order = peer_segment(&exchange.client, ACK, SPAN(POST("/buy/1")));
+	struct packet fin = peer_segment(&exchange.server, FIN | ACK, SPAN(""));
+
+	box_offer(scene.box, &order);
+	scene_send(&fin);
+	assert_string_equal(peer_read(&exchange.server), "");
+	struct peer server = accepted_server();
+	assert_string_equal(body_of(peer_read(&server)), "hi");
+}
+
 /* Promise 3. */
 static void a_get_that_meets_a_closing_connection_is_retried_once_for_no_token(void **state)
 {
@@ -287,6 +302,23 @@ static void a_tunnel_carries_bytes_and_each_half_close_and_is_never_pooled(void 
 	assert_true(box_is_drained(scene.box));
 }
 
+static void a_tunnel_that_its_server_closes_first_still_carries_the_clients_bytes(void **state)
+{
+	(void)state;
+	BEGIN();
+	struct exchange tunnel = open_tunnel();
+
+	peer_signal(&tunnel.server, FIN | ACK);
+	peer_read(&tunnel.client);
+	assert_true(tunnel.client.got_fin);
+
+	peer_send(&tunnel.client, filler(50000));
+	peer_signal(&tunnel.client, FIN | ACK);
+	assert_string_equal(peer_read(&tunnel.server), filler(50000));
+	assert_true(tunnel.server.got_fin && !tunnel.server.got_reset);
+	assert_true(box_is_drained(scene.box));
+}
+
 static void a_tunnel_lasts_while_it_is_used_and_no_longer(void **state)
 {
 	(void)state;
@@ -330,11 +362,13 @@ int main(void)
 		STORY(bytes_after_a_reply_are_never_the_next_clients_reply),
 		STORY(a_server_that_answers_before_the_body_ends_is_heard_and_not_pooled),
 		STORY(a_pooled_connection_that_its_server_closes_is_dropped),
+		STORY(an_order_avoids_a_pooled_connection_that_closes_in_the_same_burst),
 		STORY(a_get_that_meets_a_closing_connection_is_retried_once_for_no_token),
 		STORY(an_order_whose_server_closes_after_reading_it_is_not_sent_again),
 		STORY(an_order_moves_to_the_next_server_when_one_refuses_or_is_silent),
 		STORY(servers_take_turns),
 		STORY(a_tunnel_carries_bytes_and_each_half_close_and_is_never_pooled),
+		STORY(a_tunnel_that_its_server_closes_first_still_carries_the_clients_bytes),
 		STORY(a_tunnel_lasts_while_it_is_used_and_no_longer),
 		STORY(an_upgrade_that_the_server_declines_opens_no_way_past_the_judge),
 	};

@@ -3,6 +3,7 @@
 
 #define FORM "Content-Type: application/x-www-form-urlencoded\r\n"
 #define EXPECT "Expect: 100-continue\r\n"
+#define CHUNKED_POST(path) "POST " path " HTTP/1.1\r\nHost: shop\r\nTransfer-Encoding: chunked\r\n"
 #define TRUSTED "trusted_proxies: [198.19.0.0/16, '2001:db8:1::/48'],"
 
 static const char *order_by(unsigned user, const char *item)
@@ -130,14 +131,39 @@ static void a_broken_chunk_in_a_streamed_body_never_reaches_the_server(void **st
 {
 	(void)state;
 	BEGIN();
-	struct exchange exchange = exchange_of(
-		new_client(),
-		"POST /buy/1 HTTP/1.1\r\nHost: shop\r\nTransfer-Encoding: chunked\r\n\r\n");
+	struct exchange exchange = exchange_of(new_client(), CHUNKED_POST("/buy/1") "\r\n");
 
 	peer_send(&exchange.client, "0x0\r\n\r\n" SOLD_OUT);
 	assert_string_equal(peer_read(&exchange.server), "");
 	assert_true(exchange.server.got_reset || exchange.server.got_fin);
 	assert_status(&exchange.client, 400);
+}
+
+static void a_broken_trailer_never_completes_a_request(void **state)
+{
+	(void)state;
+	BEGIN();
+	struct exchange exchange = exchange_of(new_client(), CHUNKED_POST("/buy/1") "\r\n");
+
+	peer_send(&exchange.client, "0\r\nA : b\r\n\r\n");
+	assert_string_equal(peer_read(&exchange.server), "");
+	assert_true(exchange.server.got_reset);
+	assert_status(&exchange.client, 400);
+}
+
+static void a_broken_chunk_in_an_inspected_body_gets_400_wherever_it_is_cut(void **state)
+{
+	static const char request[] = CHUNKED_POST("/order") FORM "\r\n5\r\nsku=1\n0\r\n\r\n";
+
+	(void)state;
+	BEGIN();
+	for (size_t cut = 1; cut < strlen(request); cut++) {
+		struct peer client = client_sending_halves(request, cut, false);
+
+		assert_status(&client, 400);
+		assert_true(client.got_fin);
+	}
+	assert_int_equal(events(BACKEND_CONNECTS), 0);
 }
 
 static void a_ban_stops_the_next_request_of_an_open_connection(void **state)
@@ -255,21 +281,22 @@ static void an_inspected_body_past_the_limit_gets_413_without_waiting_for_it(voi
 	(void)state;
 	BEGIN();
 	struct peer counted = client_asking(POST_HEAD("/order", 65537) FORM "\r\n");
-	struct peer chunked = client_asking("POST /order HTTP/1.1\r\nHost: shop\r\n" FORM
-					    "Transfer-Encoding: chunked\r\n\r\nfffff\r\n");
+	struct peer chunked = client_asking(CHUNKED_POST("/order") FORM "\r\nfffff\r\n");
+	struct peer later = finished_exchange().client;
 
 	assert_status(&counted, 413);
+	peer_send(&later, POST_HEAD("/order", 65537) FORM "\r\n");
+	assert_status(&later, 413);
 	peer_send(&chunked, filler(65537));
 	assert_status(&chunked, 413);
-	assert_no_server_called();
+	assert_int_equal(requests(ADMITTED), 1);
 }
 
 static void an_inspected_body_in_tiny_chunks_is_measured_without_its_framing(void **state)
 {
 	(void)state;
 	BEGIN();
-	struct peer client = client_asking("POST /order HTTP/1.1\r\nHost: shop\r\n" FORM
-					   "Transfer-Encoding: chunked\r\n\r\n");
+	struct peer client = client_asking(CHUNKED_POST("/order") FORM "\r\n");
 
 	for (int i = 0; i < 12000; i++) {
 		assert_int_equal(peer_write(&client, SPAN("5\r\naaaaa\r\n")), 10);
@@ -333,6 +360,33 @@ static void a_proxy_protocol_line_cut_anywhere_names_the_client(void **state)
 	}
 }
 
+static void a_binary_proxy_header_sent_a_byte_at_a_time_names_the_client(void **state)
+{
+	struct span header = SPAN("\r\n\r\n\0\r\nQUIT\n\x21\x11\0\x0c"
+				  "\xc6\x12\x09\x09\xc6\x12\0\x01\x13\x88\0\x50");
+
+	(void)state;
+	BEGIN(.service_keys = TRUSTED "client_from: proxy_protocol,");
+	struct peer proxy = connected_client();
+
+	for (size_t i = 0; i < header.length; i++)
+		assert_int_equal(peer_write(&proxy, (struct span){header.data + i, 1}), 1);
+	peer_send(&proxy, ADMITTED);
+	struct peer server = accepted_server();
+	assert_contains(peer_read(&server), "\r\nX-Forwarded-For: 198.18.9.9\r\n");
+}
+
+static void a_proxy_that_owes_a_header_and_sends_none_gets_400(void **state)
+{
+	(void)state;
+	BEGIN(.service_keys = TRUSTED "client_from: proxy_protocol,");
+	struct peer proxy = client_asking(ADMITTED);
+
+	assert_status(&proxy, 400);
+	assert_true(proxy.got_fin);
+	assert_no_server_called();
+}
+
 int main(void)
 {
 	const struct CMUnitTest stories[] = {
@@ -342,6 +396,8 @@ int main(void)
 		STORY(a_request_hidden_in_a_refused_body_is_only_a_body),
 		STORY(ambiguous_framing_gets_400_and_a_close_and_is_never_forwarded),
 		STORY(a_broken_chunk_in_a_streamed_body_never_reaches_the_server),
+		STORY(a_broken_trailer_never_completes_a_request),
+		STORY(a_broken_chunk_in_an_inspected_body_gets_400_wherever_it_is_cut),
 		STORY(a_ban_stops_the_next_request_of_an_open_connection),
 		STORY(a_refusal_on_a_connection_outlasts_its_loss_and_a_long_body),
 		STORY(expect_is_answered_at_once_and_a_stalled_server_then_gives_504),
@@ -355,6 +411,8 @@ int main(void)
 		STORY(a_burst_of_requests_over_all_lcores_gets_exactly_the_buckets_worth),
 		STORY(a_refusal_keeps_a_trusted_proxys_connection_open),
 		STORY(a_proxy_protocol_line_cut_anywhere_names_the_client),
+		STORY(a_binary_proxy_header_sent_a_byte_at_a_time_names_the_client),
+		STORY(a_proxy_that_owes_a_header_and_sends_none_gets_400),
 	};
 
 	return TELL(stories);

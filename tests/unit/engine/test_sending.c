@@ -196,6 +196,24 @@ static void sack_repairs_two_holes_and_resends_nothing_else(void **state)
 	assert_int_equal(events(RETRANSMISSION_TIMEOUTS), 0);
 }
 
+static void a_lost_retransmission_is_repeated_before_any_timeout(void **state)
+{
+	(void)state;
+	BEGIN();
+	struct peer client = client_with_reply_waiting(new_client(), BODY_BYTES);
+	struct flight flight = first_flight(&client);
+
+	send_sacks(&client, &flight, 1, (const unsigned[][2]){{1, 9}});
+	assert_is_repeat(peer_take_content(&client), flight.segments[0]); /* and lost again */
+	struct flight later = take_flight(&client);
+	assert_true(later.count >= 2);
+
+	flight.segments[10] = later.segments[later.count - 1];
+	send_sacks(&client, &flight, 1, (const unsigned[][2]){{1, 10}});
+	assert_is_repeat(peer_take_content(&client), flight.segments[0]);
+	assert_int_equal(events(RETRANSMISSION_TIMEOUTS), 0);
+}
+
 static void a_loss_shrinks_the_flight_by_cubics_factor(void **state)
 {
 	(void)state;
@@ -465,6 +483,7 @@ int main(void)
 		STORY(an_ack_for_what_was_never_sent_is_not_believed),
 		STORY(the_clients_window_is_read_with_its_scale),
 		STORY(sack_repairs_two_holes_and_resends_nothing_else),
+		STORY(a_lost_retransmission_is_repeated_before_any_timeout),
 		STORY(a_loss_shrinks_the_flight_by_cubics_factor),
 		STORY(slight_reordering_is_not_a_loss),
 		STORY(sacks_outside_the_flight_are_ignored),

@@ -207,17 +207,19 @@ static void a_long_refusal_with_no_connection_to_spare_is_given_short(void **sta
 }
 
 /* Each holds a request that cannot be evicted, and as many buffers as the box lets it. */
-static void fill_buffers_with_unread_replies(struct exchange *exchanges, size_t count)
+static void fill_buffers_with_unread_replies(struct exchange *exchanges, size_t count,
+					     size_t body_bytes)
 {
 	for (size_t i = 0; i < count; i++) {
 		struct peer client = new_client();
 
 		client.window = 0;
 		exchanges[i] = exchange_of(client, ADMITTED);
-		peer_send(&exchanges[i].server, "HTTP/1.1 200 OK\r\nContent-Length: 60000\r\n\r\n");
+		peer_send(&exchanges[i].server,
+			  text("HTTP/1.1 200 OK\r\nContent-Length: %zu\r\n\r\n", body_bytes));
 	}
 	for (size_t i = 0; i < count; i++)
-		peer_write(&exchanges[i].server, span_of(filler(60000)));
+		peer_write(&exchanges[i].server, span_of(filler(body_bytes)));
 }
 
 static void with_buffers_exhausted_refusals_go_on_and_hoarders_soon_make_way(void **state)
@@ -226,13 +228,49 @@ static void with_buffers_exhausted_refusals_go_on_and_hoarders_soon_make_way(voi
 
 	(void)state;
 	BEGIN(.lcores = 1, .tables = {.buffer_megabytes = 1});
-	fill_buffers_with_unread_replies(hoarders, ARRAY_LENGTH(hoarders));
+	fill_buffers_with_unread_replies(hoarders, ARRAY_LENGTH(hoarders), 60000);
 	assert_true(gauge(BUFFERS) >= 512 * 3 / 4);
 	assert_true(drops(NO_BUFFER) > 0);
 	assert_refusals_still_work();
 
 	scene_wait(2500 * MS); /* scarcity shortens the wait for readers */
 	assert_true(gauge(BUFFERS) <= 512 * 3 / 4);
+	finished_exchange();
+}
+
+static void an_answer_that_finds_no_buffer_leaves_when_one_returns(void **state)
+{
+	static struct exchange hoarders[200], failing[30];
+	struct peer *last = &failing[ARRAY_LENGTH(failing) - 1].client;
+
+	(void)state;
+	BEGIN(.lcores = 1, .tables = {.buffer_megabytes = 1});
+	for (size_t i = 0; i < ARRAY_LENGTH(failing); i++)
+		failing[i] = exchange_of(new_client(), ADMITTED);
+
+	/* Small replies may use the reserve, and our own answers even the last of it. */
+	fill_buffers_with_unread_replies(hoarders, ARRAY_LENGTH(hoarders), 7000);
+	for (size_t i = 0; i < ARRAY_LENGTH(failing); i++)
+		peer_signal(&failing[i].server, RST);
+	assert_int_equal(gauge(BUFFERS), 512);
+	assert_string_equal(peer_read(last), "");
+
+	for (size_t i = 0; i < ARRAY_LENGTH(hoarders); i++)
+		peer_signal(&hoarders[i].client, RST);
+	scene_wait(100 * MS);
+	assert_status(last, 502);
+}
+
+static void stalled_uploads_soon_give_up_scarce_server_connections(void **state)
+{
+	(void)state;
+	BEGIN(.lcores = 1, .tables = {.backend_connections = 4});
+	for (int i = 0; i < 4; i++)
+		exchange_of(new_client(), POST_HEAD("/buy/1", 9) "\r\n");
+	assert_overloaded(client_asking(ADMITTED));
+
+	scene_wait(2500 * MS);
+	assert_int_equal(events(CLIENT_TIMEOUTS), 1); /* and the scarcity is over */
 	finished_exchange();
 }
 
@@ -251,6 +289,8 @@ int main(void)
 		STORY(an_idle_connection_to_one_server_gives_way_to_another),
 		STORY(a_long_refusal_with_no_connection_to_spare_is_given_short),
 		STORY(with_buffers_exhausted_refusals_go_on_and_hoarders_soon_make_way),
+		STORY(an_answer_that_finds_no_buffer_leaves_when_one_returns),
+		STORY(stalled_uploads_soon_give_up_scarce_server_connections),
 	};
 
 	return TELL(stories);
