@@ -8,7 +8,7 @@ from typing import Iterator
 
 from bench.section import Contender, Plan, Row, at_least
 from lab.addresses import BACKEND_PORT, CLIENT, GATEWAY
-from lab.cable import lengthen
+from lab.cable import has_overflowed, lengthen
 from lab.gateway import Gateway, shop_config
 from lab.messages import Connection, request
 from lab.network import Lab
@@ -86,7 +86,9 @@ def measure(plan: Plan) -> Iterator[Row]:
         for weather in WEATHERS:
             ours, theirs = zip(*([megabits_each(lab, server, weather, SAMPLE_STRETCH * plan.seconds)
                                   for server in servers] for _ in range(plan.rounds)))
+            is_limited = not has_overflowed(lab, lab.client)
             yield Row(f"Download at {ROUND_TRIP_MS} ms and {weather.loss_percent}% loss,"
                       f" on a link of {LINK_MEGABITS} Mbit/s", "veth", "Mbit/s",
-                      [Contender("Rushgate", ours)], [Contender("nginx with CUBIC", theirs)],
+                      [Contender("Rushgate", ours, generator_limited=is_limited)],
+                      [Contender("nginx with CUBIC", theirs, generator_limited=is_limited)],
                       target=TARGET)

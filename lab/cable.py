@@ -4,6 +4,7 @@
 """
 
 import fcntl
+import json
 import os
 import select
 import struct
@@ -75,3 +76,10 @@ def lengthen(lab: Lab, host: Host, round_trip_ms: int, megabits: int) -> None:
     splice(lab, host)
     lab.switch.run("tc", "qdisc", "add", "dev", f"{host.name}-eth0", "root", "tbf",
                    "rate", f"{megabits}mbit", "burst", "64kb", "latency", f"{round_trip_ms}ms")
+
+
+def has_overflowed(lab: Lab, host: Host) -> bool:
+    """A lengthened cable's queue comes after wirefilter, so it fills only if that keeps up."""
+    queues = lab.switch.run("tc", "-json", "-statistics", "qdisc", "show",
+                            "dev", f"{host.name}-eth0")
+    return bool(json.loads(queues.stdout)[0]["drops"])

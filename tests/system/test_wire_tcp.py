@@ -3,6 +3,7 @@
 import os
 import socket
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -13,7 +14,7 @@ from lab.backend import Backend, answer_ok
 from lab.capture import Capture
 from lab.frames import ACK, RST, SYN, parse_segment
 from lab.messages import Connection, fetch, request, response
-from lab.process import wait_until
+from lab.process import PATIENCE_S, wait_until
 from shop import BUY, noise, request_of_size
 
 FOUR_LCORES = {"lcores": [max(os.sched_getaffinity(0))] * 4}
@@ -29,8 +30,9 @@ def connect_with(host, *options):
 
 
 def await_segment(wire, is_wanted):
+    deadline = time.monotonic() + PATIENCE_S
     while not ((segment := parse_segment(wire.recv(2048))) and is_wanted(segment)):
-        pass
+        assert time.monotonic() < deadline, "only other frames came"
 
 
 @pytest.mark.lab(router=True)
@@ -47,6 +49,17 @@ def test_segments_shrink_to_fit_a_narrow_path_on_either_leg(lab, start_gateway, 
         assert fetch(lab.remote, body=FILE, address=near).body == FILE
         assert backend.requests[-1].body == FILE
     assert gateway.stats()["events"]["path_mtu_reductions"] == 4 + len(backend.visits)
+
+
+@pytest.mark.lab(router=True)
+def test_segments_shrink_when_a_narrow_path_says_nothing(lab, backend, start_gateway):
+    backend.reply("/file", response(FILE))
+    gateway = start_gateway()
+    client = Connection.open(lab.remote)
+    assert client.ask(request()).status == 200  # a measured round trip shortens the timeouts
+    with lab.dropping(lab.remote, received="ip length > 1280"):
+        assert client.ask(request("/file")).body == FILE
+    assert gateway.stats()["events"]["path_mtu_reductions"] == 0
 
 
 def test_no_segment_exceeds_the_peers_mss(lab, backend, start_gateway):
@@ -74,7 +87,7 @@ def test_clients_with_every_option_and_with_none_are_served(lab, backend, start_
         eager = Connection(lab.client.tcp_socket(GATEWAY))
         eager.socket.setblocking(False)
         assert eager.socket.sendto(request(), socket.MSG_FASTOPEN, (GATEWAY, 80)) == len(request())
-        eager.socket.settimeout(30)
+        eager.socket.settimeout(PATIENCE_S)
         assert eager.read_response().body == FILE
 
         for setting in "ecn", "sack", "timestamps", "window_scaling":
