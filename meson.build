@@ -11,6 +11,7 @@ add_project_arguments('-D_GNU_SOURCE', '-DRUSHGATE_VERSION="@0@"'.format(meson.p
 threads = dependency('threads')
 
 subdir('common')
+subdir('bpf')
 subdir('dataplane')
 subdir('controlplane')
 if get_option('bench')

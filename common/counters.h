@@ -35,6 +35,9 @@
 	X(FRAMES_HANDED_OVER, "frames_handed_over", "frames passed to another lcore")              \
 	X(BUSY_NS, "busy_ns", "nanoseconds that lcores spent on frames")                           \
 	X(SYNS_ANSWERED, "syns_answered", "SYNs answered with a cookie")                           \
+	X(KERNEL_SYNS, "kernel_syns", "of those, the ones that the XDP program answered")          \
+	X(KERNEL_DROPS, "kernel_drops", "blacklisted frames that the XDP program dropped")         \
+	X(PASSED_TO_HOST, "passed_to_host", "frames that the XDP program left to the host")        \
 	X(DOOR_REFUSALS, "door_refusals", "requests refused without a connection")                 \
 	X(REFUSALS_REPEATED, "refusals_repeated", "refusals sent again for a retransmission")      \
 	X(REFUSALS_FORGOTTEN, "refusals_forgotten", "refusals overwritten within 10 s")            \

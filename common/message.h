@@ -63,6 +63,9 @@ struct port_state {
 	bool link_up;
 	bool rss;
 	bool checksum_offload;
+	enum xdp_mode xdp_mode;
+	bool zero_copy;
+	bool kernel_answers_syns;
 };
 
 struct dataplane_state {

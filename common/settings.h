@@ -17,9 +17,28 @@ enum hugepage_use {
 };
 
 enum idle_mode {
-	IDLE_SLEEP, /* nap between polls once traffic has stopped */
+	IDLE_SLEEP, /* once traffic has stopped */
 	IDLE_SPIN,
 };
+
+enum driver_kind {
+	DRIVER_DPDK,
+	DRIVER_XDP,
+};
+
+enum xdp_mode {
+	XDP_MODE_AUTO, /* in a port's state: it is not an XDP port */
+	XDP_MODE_NATIVE,
+	XDP_MODE_GENERIC,
+};
+
+enum syn_answerer {
+	SYNS_AUTO,
+	SYNS_KERNEL,
+	SYNS_ENGINE,
+};
+
+#define SETTINGS_LEAST_SOURCE_PORTS SETTINGS_MAX_LCORES
 
 struct port_range {
 	uint16_t first;
@@ -34,6 +53,8 @@ struct port_settings {
 	uint8_t gateway_count;
 	uint16_t vlan; /* 0: untagged */
 	uint16_t mtu;  /* 1280 to 1500 */
+	enum xdp_mode xdp_mode;
+	enum syn_answerer answer_syns;
 };
 
 /*
@@ -64,6 +85,7 @@ struct settings {
 	uint16_t lcore_cpus[SETTINGS_MAX_LCORES]; /* lcores may share a CPU */
 	uint8_t lcore_count;
 	uint8_t port_count;
+	enum driver_kind driver; /* of every port */
 	enum hugepage_use hugepages;
 	enum idle_mode idle;
 	struct port_settings ports[SETTINGS_MAX_PORTS];

@@ -6,16 +6,26 @@
 
 #define ROWS_PER_TURN 500
 
+static json_t *describe_xdp(const struct port_state *state)
+{
+	if (state->xdp_mode == XDP_MODE_AUTO)
+		return json_null();
+	return json_pack("{ss sb ss}", "mode",
+			 state->xdp_mode == XDP_MODE_NATIVE ? "native" : "generic", "zero_copy",
+			 state->zero_copy, "answer_syns",
+			 state->kernel_answers_syns ? "kernel" : "engine");
+}
+
 static json_t *describe_port(const struct port_settings *port, const struct port_state *state)
 {
 	const uint8_t *mac = state->mac;
 
-	return json_pack("{so so so si sb sb sb}", "device", text_json(span_of(port->device)),
+	return json_pack("{so so so si sb sb sb so}", "device", text_json(span_of(port->device)),
 			 "driver", text_json_format("%.32s", state->driver), "mac",
 			 json_sprintf("%02x:%02x:%02x:%02x:%02x:%02x", mac[0], mac[1], mac[2],
 				      mac[3], mac[4], mac[5]),
 			 "queues", state->queues, "link_up", state->link_up, "rss", state->rss,
-			 "checksum_offload", state->checksum_offload);
+			 "checksum_offload", state->checksum_offload, "xdp", describe_xdp(state));
 }
 
 static json_t *describe_dataplane(const struct settings *settings,

@@ -8,7 +8,9 @@
 
 #include "budget.h"
 #include "common/log.h"
-#include "port/eal.h"
+#include "port/dpdk.h"
+#include "xdp/kernel_lists.h"
+#include "xdp/xdp.h"
 
 /* Drops that mean a wrong setting outside Rushgate. The first that has happened is reported. */
 static const struct {
@@ -20,8 +22,7 @@ static const struct {
 				   "run `ethtool -K PEER tx off tso off gso off`"},
 	{DROP_TOO_LONG,
 	 "frames arrive longer than 1500 bytes and are dropped: run `ethtool -K INTERFACE gro off "
-	 "lro "
-	 "off` here, and on the sender's end `ethtool -K PEER tx off tso off gso off` and "
+	 "lro off` here, and on the sender's end `ethtool -K PEER tx off tso off gso off` and "
 	 "`ip link set PEER mtu 1500`"},
 };
 
@@ -59,16 +60,24 @@ static bool create_tables(struct box *box)
 		.judge = box->judge,
 		.secret = &box->secret,
 	};
-	box->crew = crew_create(&box->ports, &engine);
+	box->crew = crew_create(box->driver, &engine);
 	return box->crew != NULL;
+}
+
+static bool open_ports(struct box *box)
+{
+	if (box->settings.driver == DRIVER_XDP)
+		box->driver = xdp_open(&box->settings, box->policy, budget_available());
+	else
+		box->driver = dpdk_open(&box->settings);
+	return box->driver != NULL;
 }
 
 bool box_configure(struct box *box, const struct settings *settings, struct policy *policy)
 {
 	box->settings = *settings;
 	box->policy = policy;
-	if (!draw_secret(box) || !crew_reserve_cpus(&box->settings) ||
-	    !ports_open(&box->ports, &box->settings))
+	if (!draw_secret(box) || !crew_reserve_cpus(&box->settings) || !open_ports(box))
 		return false;
 
 	struct budget budget = budget_impose();
@@ -76,8 +85,7 @@ bool box_configure(struct box *box, const struct settings *settings, struct poli
 	budget_lift(&budget);
 	if (!created)
 		log_error("the tables do not fit in the %zu MB of memory that is available: lower "
-			  "the "
-			  "sizes under `dataplane.tables`, or add memory",
+			  "the sizes under `dataplane.tables`, or add memory",
 			  budget.bytes >> 20);
 	return created;
 }
@@ -85,13 +93,16 @@ bool box_configure(struct box *box, const struct settings *settings, struct poli
 bool box_serve(struct box *box)
 {
 	box->serving = crew_start(box->crew);
+	if (box->serving && box->driver->kernel_lists)
+		kernel_lists_enforce(box->driver->kernel_lists);
 	return box->serving;
 }
 
 void box_release(struct box *box)
 {
 	crew_destroy(box->crew);
-	ports_close(&box->ports);
+	if (box->driver)
+		box->driver->close(box->driver);
 	if (box->judge)
 		judge_destroy(box->judge);
 	if (box->lists)
@@ -99,13 +110,45 @@ void box_release(struct box *box)
 	free(box->policy);
 }
 
+static struct kernel_lists *kernel_copy_of(const struct box *box, enum list_id list)
+{
+	return list == LIST_SOLD_OUT ? NULL : box->driver->kernel_lists;
+}
+
+void box_edit_prefix(struct box *box, enum list_id list, enum list_edit edit,
+		     const struct prefix *prefix)
+{
+	struct kernel_lists *copy = kernel_copy_of(box, list);
+	uint64_t rejected = lists_state(box->lists, list).rejected;
+
+	lists_edit_prefix(box->lists, list, edit, prefix);
+	/* What found no room here must have no effect there. */
+	if (copy && lists_state(box->lists, list).rejected == rejected)
+		kernel_lists_edit(copy, list, edit, prefix);
+}
+
+void box_clear_spare(struct box *box, enum list_id list)
+{
+	lists_clear_spare(box->lists, list);
+	if (kernel_copy_of(box, list))
+		kernel_lists_clear_spare(kernel_copy_of(box, list), list);
+}
+
+void box_publish_spare(struct box *box, enum list_id list)
+{
+	lists_publish_spare(box->lists, list);
+	if (kernel_copy_of(box, list))
+		kernel_lists_publish_spare(kernel_copy_of(box, list), list);
+	crew_synchronize(box->crew);
+}
+
 void box_watch(struct box *box)
 {
 	if (!box->serving || box->warning == warnings[0].text)
 		return;
-	struct counters total = {0};
+	struct counters total;
 
-	crew_accumulate(box->crew, &total);
+	box_count(box, &total);
 	for (size_t i = 0; i < ARRAY_LENGTH(warnings) && box->warning != warnings[i].text; i++) {
 		if (total.drops[warnings[i].reason] > 0) {
 			box->warning = warnings[i].text;
@@ -123,12 +166,11 @@ void box_describe(struct box *box, struct dataplane_state *state)
 		return;
 	box_watch(box);
 	state->serving = box->serving;
-	state->hugepages = eal_has_hugepages();
-	for (unsigned i = 0; i < box->ports.count; i++)
-		state->ports[i] = port_describe(&box->ports.each[i]);
+	box->driver->describe(box->driver, state);
 	for (enum list_id list = 0; list < LIST_COUNT; list++)
 		state->lists[list] = lists_state(box->lists, list);
-	snprintf(state->warning, sizeof(state->warning), "%s", box->warning ? box->warning : "");
+	if (box->warning)
+		snprintf(state->warning, sizeof(state->warning), "%s", box->warning);
 }
 
 void box_count(const struct box *box, struct counters *total)
@@ -137,6 +179,5 @@ void box_count(const struct box *box, struct counters *total)
 	if (!box->crew)
 		return;
 	crew_accumulate(box->crew, total);
-	for (unsigned i = 0; i < box->ports.count; i++)
-		total->drops[DROP_PORT_MISSED] += port_missed(&box->ports.each[i]);
+	box->driver->count(box->driver, total);
 }

@@ -9,7 +9,7 @@ struct box {
 	struct settings settings;
 	struct policy *policy; /* NULL until configured */
 	struct hash_key secret;
-	struct ports ports;
+	struct driver *driver;
 	struct lists *lists;
 	struct judge *judge;
 	struct crew *crew;
@@ -22,6 +22,13 @@ bool box_configure(struct box *box, const struct settings *settings, struct poli
 bool box_serve(struct box *box);
 /* Stops the lcores and gives back the ports, however far the box got. */
 void box_release(struct box *box);
+
+/* The lists' edits, applied to the kernel's copies too. See admit/lists.h. */
+void box_edit_prefix(struct box *box, enum list_id list, enum list_edit edit,
+		     const struct prefix *prefix);
+void box_clear_spare(struct box *box, enum list_id list);
+/* Returns once no lcore reads the old list. */
+void box_publish_spare(struct box *box, enum list_id list);
 
 /* Looks for a problem on the wire that the operator can mend, and logs it once. */
 void box_watch(struct box *box);

@@ -78,13 +78,19 @@ static size_t less(size_t bytes, size_t taken)
 	return bytes > taken ? bytes - taken : 0;
 }
 
-struct budget budget_impose(void)
+size_t budget_available(void)
 {
-	size_t mapped = read_kilobytes("/proc/self/status", "VmData:");
 	size_t in_machine = read_kilobytes("/proc/meminfo", "MemAvailable:");
 	size_t in_group =
 		less(control_group_limit(), read_kilobytes("/proc/self/status", "VmRSS:"));
-	struct budget budget = {.bytes = less(MIN(in_machine, in_group), RESERVE_BYTES)};
+
+	return less(MIN(in_machine, in_group), RESERVE_BYTES);
+}
+
+struct budget budget_impose(void)
+{
+	size_t mapped = read_kilobytes("/proc/self/status", "VmData:");
+	struct budget budget = {.bytes = budget_available()};
 
 	getrlimit(RLIMIT_DATA, &budget.lifted);
 	budget.bytes = MIN(budget.bytes, less(budget.lifted.rlim_cur, mapped));

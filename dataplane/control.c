@@ -91,7 +91,7 @@ static enum outcome configure(struct box *box, struct span body)
 	return valid ? CARRY_ON : BAD_MESSAGE;
 }
 
-static enum outcome edit_prefixes(struct lists *lists, enum list_id list, enum list_edit edit,
+static enum outcome edit_prefixes(struct box *box, enum list_id list, enum list_edit edit,
 				  struct span body)
 {
 	const struct prefix *prefixes = (const void *)body.data;
@@ -103,7 +103,7 @@ static enum outcome edit_prefixes(struct lists *lists, enum list_id list, enum l
 		if (!validate_list_prefix(&prefixes[i]))
 			return BAD_MESSAGE;
 	for (size_t i = 0; i < count; i++)
-		lists_edit_prefix(lists, list, edit, &prefixes[i]);
+		box_edit_prefix(box, list, edit, &prefixes[i]);
 	return CARRY_ON;
 }
 
@@ -131,7 +131,7 @@ static enum outcome edit_list(struct box *box, enum list_id list, enum list_edit
 {
 	if (list == LIST_SOLD_OUT)
 		return edit_items(box->lists, list, edit, body);
-	return edit_prefixes(box->lists, list, edit, body);
+	return edit_prefixes(box, list, edit, body);
 }
 
 static enum outcome handle_list_message(struct peer *peer, enum message_type type, uint16_t list,
@@ -146,13 +146,12 @@ static enum outcome handle_list_message(struct peer *peer, enum message_type typ
 	if (type == MESSAGE_SNAPSHOT_ENTRIES && peer->filling_spare[list])
 		return edit_list(box, list, LIST_ADD_TO_SPARE, body);
 	if (type == MESSAGE_SNAPSHOT_BEGIN && body.length == 0) {
-		lists_clear_spare(box->lists, list);
+		box_clear_spare(box, list);
 		peer->filling_spare[list] = true;
 		return CARRY_ON;
 	}
 	if (type == MESSAGE_SNAPSHOT_COMMIT && body.length == 0 && peer->filling_spare[list]) {
-		lists_publish_spare(box->lists, list);
-		crew_synchronize(box->crew);
+		box_publish_spare(box, list);
 		peer->filling_spare[list] = false;
 		return CARRY_ON;
 	}

@@ -1,4 +1,4 @@
-# Everything below port/ and the program itself is free of DPDK, so tests and fuzzers link it alone.
+# All but port/, xdp/ and the program itself is free of DPDK, so tests and fuzzers link it alone.
 dataplane_base = declare_dependency(include_directories: '.', dependencies: common)
 
 subdir('http')
@@ -9,6 +9,7 @@ subdir('tcp')
 subdir('proxy')
 subdir('engine')
 subdir('port')
+subdir('xdp')
 
 executable('rushgate-dataplane', 'box.c', 'budget.c', 'control.c', 'main.c', 'validate.c',
-	dependencies: [admit, engine, ports], install: true)
+	dependencies: [admit, engine, ports, xdp], install: true)

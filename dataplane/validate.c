@@ -29,7 +29,8 @@ static bool valid_port(const struct port_settings *port)
 	if (!within(strnlen(port->device, sizeof(port->device)), 1, sizeof(port->device) - 1) ||
 	    port->address_count > SETTINGS_MAX_PORT_ADDRESSES ||
 	    port->gateway_count > SETTINGS_MAX_GATEWAYS || port->vlan > MAX_VLAN ||
-	    !within(port->mtu, LEAST_MTU, MOST_MTU))
+	    !within(port->mtu, LEAST_MTU, MOST_MTU) || port->xdp_mode > XDP_MODE_GENERIC ||
+	    port->answer_syns > SYNS_ENGINE)
 		return false;
 	for (unsigned i = 0; i < port->address_count; i++)
 		if (port->addresses[i].length > PREFIX_HOST_LENGTH)
@@ -46,9 +47,13 @@ static bool valid_tables(const struct table_sizes *tables)
 
 bool validate_settings(const struct settings *settings)
 {
+	struct port_range sources = settings_source_ports(settings);
+
 	if (!within(settings->lcore_count, 1, SETTINGS_MAX_LCORES) ||
 	    !within(settings->port_count, 1, SETTINGS_MAX_PORTS) ||
-	    settings->hugepages > HUGEPAGES_NEVER || settings->idle > IDLE_SPIN)
+	    settings->hugepages > HUGEPAGES_NEVER || settings->idle > IDLE_SPIN ||
+	    settings->driver > DRIVER_XDP ||
+	    sources.last + 1 - sources.first < SETTINGS_LEAST_SOURCE_PORTS)
 		return false;
 	for (unsigned i = 0; i < settings->port_count; i++)
 		if (!valid_port(&settings->ports[i]))

@@ -45,12 +45,19 @@ static void print_labelled(const char *label, const json_t *texts)
 
 static void print_port(const json_t *port)
 {
-	printf("port           %s (%s, %s): link %s, queues %lld%s%s\n",
+	const json_t *xdp = json_object_get(port, "xdp");
+
+	printf("port           %s (%s, %s): link %s, queues %lld%s%s",
 	       PRINTABLE(json_object_get(port, "device")),
 	       PRINTABLE(json_object_get(port, "driver")), PRINTABLE(json_object_get(port, "mac")),
 	       flag_at(port, "link_up") ? "up" : "down", number_at(port, "queues"),
 	       flag_at(port, "rss") ? ", RSS" : "",
 	       flag_at(port, "checksum_offload") ? ", checksum offload" : "");
+	if (json_is_object(xdp))
+		printf(", %s XDP, %s, the %s answers SYNs", PRINTABLE(json_object_get(xdp, "mode")),
+		       flag_at(xdp, "zero_copy") ? "zero-copy" : "copy",
+		       PRINTABLE(json_object_get(xdp, "answer_syns")));
+	putchar('\n');
 }
 
 static void print_dataplane(const json_t *dataplane)

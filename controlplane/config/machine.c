@@ -1,5 +1,7 @@
 /* The `dataplane` and `ports` sections: this box's CPUs, memory and network. */
+#include <net/if.h>
 #include <sched.h>
+#include <stdio.h>
 
 #include "controlplane/config/sections.h"
 
@@ -54,6 +56,22 @@ static void read_idle(const struct value *value, void *field)
 	*(enum idle_mode *)field = value_choice(value, CHOICES("sleep", "spin"), NULL);
 }
 
+static void read_source_ports(const struct value *value, void *field)
+{
+	const char *text = value_text(value);
+	unsigned first, last;
+	int used = 0;
+
+	if (sscanf(text, "%5u-%5u%n", &first, &last, &used) != 2 || text[used] ||
+	    first < IPPORT_RESERVED || last > UINT16_MAX || first > last ||
+	    last + 1 - first < SETTINGS_LEAST_SOURCE_PORTS)
+		value_fail(value,
+			   "\"%.80s\" is not a range of at least %d ports from %d up; write it "
+			   "like 61000-65535",
+			   text, SETTINGS_LEAST_SOURCE_PORTS, IPPORT_RESERVED);
+	*(struct port_range *)field = (struct port_range){first, last};
+}
+
 static const struct key table_keys[] = {
 #define X(name, preset, low, high) \
 	{#name, read_uint32, offsetof(struct table_sizes, name), .least = (low), .most = (high)},
@@ -66,6 +84,7 @@ const struct key dataplane_keys[] = {
 	{"lcores", .read = read_lcores},
 	{"hugepages", read_hugepages, .offset = offsetof(struct settings, hugepages)},
 	{"idle", read_idle, .offset = offsetof(struct settings, idle)},
+	{"source_ports", read_source_ports, .offset = offsetof(struct settings, source_ports)},
 	{"tables", read_section, offsetof(struct settings, tables), .keys = table_keys},
 	{0},
 };
@@ -73,7 +92,26 @@ const struct key dataplane_keys[] = {
 static void read_driver(const struct value *value, void *unused)
 {
 	(void)unused;
-	value_choice(value, CHOICES("dpdk"), CHOICES("xdp"));
+	value->reader->config->settings.driver = value_choice(value, CHOICES("dpdk", "xdp"), NULL);
+}
+
+static void require_xdp(const struct value *value)
+{
+	if (value->reader->config->settings.driver != DRIVER_XDP)
+		value_fail(value, "only an XDP port has this; remove it, or set `driver: xdp`");
+}
+
+static void read_xdp_mode(const struct value *value, void *field)
+{
+	require_xdp(value);
+	*(enum xdp_mode *)field = value_choice(value, CHOICES("auto", "native", "generic"), NULL);
+}
+
+static void read_answer_syns(const struct value *value, void *field)
+{
+	require_xdp(value);
+	*(enum syn_answerer *)field =
+		value_choice(value, CHOICES("auto", "kernel", "engine"), NULL);
 }
 
 static void read_device(const struct value *value, void *target)
@@ -82,6 +120,12 @@ static void read_device(const struct value *value, void *target)
 	struct port_settings *port = target;
 	struct span device = span_of(value_text(value));
 
+	if (settings->driver == DRIVER_XDP &&
+	    (device.length == 0 || device.length >= IF_NAMESIZE || strpbrk(device.data, ":/ ")))
+		value_fail(value,
+			   "\"%.80s\" is not an interface's name; give one that `ip link` "
+			   "lists, like eth0, or set `driver: dpdk`",
+			   device.data);
 	if (device.length == 0 || device.length >= sizeof(port->device))
 		value_fail(value, "give a PCI address or a virtual device, in under %zu bytes",
 			   sizeof(port->device));
@@ -165,6 +209,8 @@ static const struct key port_keys[] = {
 	{"gateways", .read = read_gateways},
 	{"vlan", read_uint16, offsetof(struct port_settings, vlan), .least = 1, .most = 4094},
 	{"mtu", read_uint16, offsetof(struct port_settings, mtu), .least = 1280, .most = 1500},
+	{"xdp_mode", read_xdp_mode, .offset = offsetof(struct port_settings, xdp_mode)},
+	{"answer_syns", read_answer_syns, .offset = offsetof(struct port_settings, answer_syns)},
 	{0},
 };
 
@@ -176,8 +222,17 @@ static void read_port(const struct value *value, void *target)
 		value_fail(value, "a third port; give one, or an outside and an inside port");
 
 	struct port_settings *port = &settings->ports[settings->port_count++];
+	enum driver_kind earlier = settings->driver;
+
 	port->mtu = DEFAULT_MTU;
+	settings->driver = DRIVER_DPDK;
 	value_read_mapping(value, port_keys, port);
+	if (settings->port_count > 1 && settings->driver != earlier)
+		value_fail(value,
+			   "one port has `driver: xdp` and the other does not; give both the "
+			   "same driver");
+	if (settings->driver == DRIVER_XDP && settings->hugepages == HUGEPAGES_ALWAYS)
+		value_fail(value, "`driver: xdp` uses no hugepages; remove `dataplane.hugepages`");
 }
 
 void read_ports(const struct value *value, void *settings)

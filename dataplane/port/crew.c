@@ -4,17 +4,14 @@
 #include <sched.h>
 #include <unistd.h>
 
-#include <rte_rcu_qsbr.h>
-
 #include "common/log.h"
 #include "common/memory.h"
-#include "port/eal.h"
-#include "port/lcore.h"
 
 #define SYNCHRONIZE_PAUSE_US 50
 
 struct crew {
 	struct lcore_shared shared;
+	struct driver *driver;
 	struct lcore *lcores[SETTINGS_MAX_LCORES];
 	pthread_t threads[SETTINGS_MAX_LCORES];
 	uint8_t running;
@@ -53,30 +50,49 @@ bool crew_reserve_cpus(const struct settings *settings)
 	return true;
 }
 
+static bool add_lcore(struct crew *crew, uint8_t index, struct engine_settings engine)
+{
+	const struct settings *settings = engine.settings;
+
+	engine.lcore = index;
+
+	struct lcore *lcore = crew->lcores[index] = crew->driver->add_lcore(crew->driver, &engine);
+	if (!lcore)
+		return false;
+	lcore->shared = &crew->shared;
+	lcore->index = index;
+	lcore->lcore_count = settings->lcore_count;
+	lcore->port_count = settings->port_count;
+	for (uint8_t other = 0; other < settings->lcore_count; other++)
+		if (other != index && settings->lcore_cpus[other] == settings->lcore_cpus[index])
+			lcore->shares_cpu = true;
+
+	engine.counters = &lcore->counters;
+	lcore->engine = engine_create(&engine);
+	return lcore->engine != NULL;
+}
+
 static bool equip(struct crew *crew, const struct engine_settings *engine)
 {
 	uint8_t count = engine->settings->lcore_count;
 
 	crew->shared.readers = table_allocate(1, rte_rcu_qsbr_get_memsize(count));
-	if (!crew->shared.readers || rte_rcu_qsbr_init(crew->shared.readers, count) != 0 ||
-	    !mesh_init(&crew->shared.mesh, count))
+	if (!crew->shared.readers || rte_rcu_qsbr_init(crew->shared.readers, count) != 0)
 		return false;
-	for (uint8_t i = 0; i < count; i++) {
-		crew->lcores[i] = lcore_create(&crew->shared, i, *engine);
-		if (!crew->lcores[i])
+	for (uint8_t i = 0; i < count; i++)
+		if (!add_lcore(crew, i, *engine))
 			return false;
-	}
 	return true;
 }
 
-struct crew *crew_create(const struct ports *ports, const struct engine_settings *engine)
+struct crew *crew_create(struct driver *driver, const struct engine_settings *engine)
 {
 	struct crew *crew = table_allocate(1, sizeof(*crew));
 
 	if (!crew)
 		return NULL;
 	crew->shared.settings = engine->settings;
-	crew->shared.ports = ports;
+	crew->driver = driver;
 	if (!equip(crew, engine)) {
 		crew_destroy(crew);
 		return NULL;
@@ -89,19 +105,22 @@ void crew_destroy(struct crew *crew)
 	if (!crew)
 		return;
 	atomic_store(&crew->shared.stopping, true);
-	for (uint8_t i = 0; i < crew->running; i++)
+	for (uint8_t i = 0; i < crew->running; i++) {
+		if (crew->driver->wake)
+			crew->driver->wake(crew->lcores[i]);
 		pthread_join(crew->threads[i], NULL);
-	for (uint8_t i = 0; i < crew->shared.settings->lcore_count; i++)
-		lcore_destroy(crew->lcores[i]);
-	mesh_release(&crew->shared.mesh);
+	}
+	for (uint8_t i = 0; i < crew->shared.settings->lcore_count && crew->lcores[i]; i++)
+		engine_destroy(crew->lcores[i]->engine);
 	table_free(crew->shared.readers);
 	table_free(crew);
 }
 
-static void *run_thread(void *lcore)
+static void *run_thread(void *argument)
 {
-	eal_join_thread();
-	lcore_run(lcore);
+	struct lcore *lcore = argument;
+
+	CONTAINER_OF(lcore->shared, struct crew, shared)->driver->run(lcore);
 	return NULL;
 }
 
@@ -129,8 +148,7 @@ bool crew_start(struct crew *crew)
 
 		if (error) {
 			log_error("cannot start lcore %u (%s): raise the limit on threads, or use "
-				  "fewer "
-				  "lcores",
+				  "fewer lcores",
 				  crew->running, strerror(error));
 			return false;
 		}
@@ -152,5 +170,5 @@ void crew_synchronize(struct crew *crew)
 void crew_accumulate(const struct crew *crew, struct counters *total)
 {
 	for (uint8_t i = 0; i < crew->shared.settings->lcore_count; i++)
-		counters_accumulate(total, lcore_counters(crew->lcores[i]));
+		counters_accumulate(total, &crew->lcores[i]->counters);
 }

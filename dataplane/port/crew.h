@@ -1,8 +1,7 @@
 /* All the lcores of the box, as the control thread sees them. Only that thread calls these. */
 #pragma once
 
-#include "engine/engine.h"
-#include "port/port.h"
+#include "port/driver.h"
 
 struct crew;
 
@@ -14,7 +13,7 @@ bool crew_reserve_cpus(const struct settings *settings);
 
 /* `engine` has what all engines share; the rest is filled in for each. NULL when memory is short.
  */
-struct crew *crew_create(const struct ports *ports, const struct engine_settings *engine);
+struct crew *crew_create(struct driver *driver, const struct engine_settings *engine);
 /* Stops the lcores first. */
 void crew_destroy(struct crew *crew);
 

@@ -1,23 +1,18 @@
 #include "port/device.h"
 
 #include <limits.h>
-#include <linux/capability.h>
 #include <linux/ethtool.h>
 #include <linux/if_ether.h>
-#include <linux/if_packet.h>
-#include <linux/sockios.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <rte_kvargs.h>
 #include <rte_pci.h>
 
 #include "common/log.h"
-
-#define CAPABILITY(name) (UINT64_C(1) << CAP_##name)
+#include "port/linux.h"
 
 static const struct {
 	const char *prefix;
@@ -38,17 +33,6 @@ static const struct {
 static bool starts_with(const char *text, const char *prefix)
 {
 	return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
-static bool ask_interface(const struct device *device, unsigned long question,
-			  struct ifreq *request)
-{
-	int probe = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-
-	memcpy(request->ifr_name, device->interface, IF_NAMESIZE);
-	bool answered = ioctl(probe, question, request) == 0;
-	close(probe);
-	return answered;
 }
 
 static bool inspect_pci(struct device *device)
@@ -88,7 +72,7 @@ static bool inspect_interface(struct device *device, const char *interface)
 		return false;
 	}
 	snprintf(device->interface, sizeof(device->interface), "%s", interface);
-	if (strlen(interface) >= IF_NAMESIZE || !ask_interface(device, SIOCGIFFLAGS, &request)) {
+	if (!linux_ask(interface, SIOCGIFFLAGS, &request)) {
 		log_error("there is no interface %s: set iface= to one that `ip link` lists",
 			  interface);
 		return false;
@@ -119,7 +103,6 @@ static bool inspect_xdp(const struct device *device, const struct rte_kvargs *ar
 {
 	const char *budget = rte_kvargs_get(arguments, "busy_budget");
 	struct ethtool_channels channels = {.cmd = ETHTOOL_GCHANNELS};
-	struct ifreq request = {.ifr_data = (void *)&channels};
 
 	if (budget && strtol(budget, NULL, 10) == 0) {
 		log_error("device %s: remove busy_budget=0, with which the driver blocks for a "
@@ -130,7 +113,7 @@ static bool inspect_xdp(const struct device *device, const struct rte_kvargs *ar
 	}
 	/* Whoever sets start_queue steers our traffic there by rules of their own. */
 	if (rte_kvargs_get(arguments, "start_queue") ||
-	    !ask_interface(device, SIOCETHTOOL, &request))
+	    !linux_ask_ethtool(device->interface, &channels))
 		return true;
 	unsigned queues = channels.combined_count + channels.rx_count;
 	if (queues <= device->fixed_queues)
@@ -170,9 +153,10 @@ bool device_inspect(struct device *device, const char *text)
 		return inspect_pci(device);
 	}
 	if (if_nametoindex(device->name) != 0) {
-		log_error("%s is a kernel interface, not a DPDK device: write "
-			  "\"net_af_xdp0,iface=%s\"",
-			  device->name, device->name);
+		log_error(
+			"%s is a kernel interface, not a DPDK device: set `driver: xdp`, or write "
+			"\"net_af_xdp0,iface=%s\"",
+			device->name, device->name);
 		return false;
 	}
 	device->kind = DEVICE_AF_XDP;
@@ -183,21 +167,12 @@ bool device_inspect(struct device *device, const char *text)
 	return true;
 }
 
-static bool has_capabilities(uint64_t wanted)
-{
-	struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-	struct __user_cap_data_struct held[2] = {0};
-
-	syscall(SYS_capget, &header, held);
-	return (wanted & ~((uint64_t)held[1].effective << 32 | held[0].effective)) == 0;
-}
-
 static void explain_xdp_failure(const struct device *device, const char *complaint)
 {
 	const char *interface = device->interface;
 	struct ifreq request = {0};
 
-	if (ask_interface(device, SIOCGIFMTU, &request) && request.ifr_mtu > ETH_DATA_LEN)
+	if (linux_ask(interface, SIOCGIFMTU, &request) && request.ifr_mtu > ETH_DATA_LEN)
 		log_error("the MTU of %s, %d, is too large for af_xdp: run `ip link set %s mtu "
 			  "1500`, "
 			  "on both ends if it is a veth",
@@ -215,7 +190,7 @@ static void explain_xdp_failure(const struct device *device, const char *complai
 
 void device_explain_failure(const struct device *device, const char *complaint)
 {
-	if (!has_capabilities(kinds[device->kind].capabilities))
+	if (!linux_has_capabilities(kinds[device->kind].capabilities))
 		log_error("no privilege to open %s: run as root, or with %s", device->name,
 			  kinds[device->kind].privilege);
 	else if (device->kind == DEVICE_AF_XDP)
@@ -230,21 +205,4 @@ void device_explain_failure(const struct device *device, const char *complaint)
 			  "device "
 			  "with its arguments, such as \"net_af_xdp0,iface=eth1\"",
 			  device->text, complaint);
-}
-
-int device_accept_multicast(const struct device *device)
-{
-	struct packet_mreq membership = {
-		.mr_ifindex = (int)if_nametoindex(device->interface),
-		.mr_type = PACKET_MR_ALLMULTI,
-	};
-	/* Protocol 0 receives nothing. */
-	int holder = socket(AF_PACKET, SOCK_RAW | SOCK_CLOEXEC, 0);
-
-	if (holder >= 0 && setsockopt(holder, SOL_PACKET, PACKET_ADD_MEMBERSHIP, &membership,
-				      sizeof(membership)) != 0) {
-		close(holder);
-		return -1;
-	}
-	return holder;
 }

@@ -32,6 +32,3 @@ bool device_inspect(struct device *device, const char *text);
 
 /* Logs the likeliest reason why DPDK, with this complaint, could not open the device. */
 void device_explain_failure(const struct device *device, const char *complaint);
-
-/* Makes `interface` accept multicast for as long as the returned socket is open. -1 on failure. */
-int device_accept_multicast(const struct device *device);

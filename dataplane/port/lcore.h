@@ -1,33 +1,64 @@
 /*
- * The packet loop: one thread that moves frames between its queues, its rings and its engine.
- * Once it runs, other threads may only read its counters.
+ * The packet loop: one thread that moves frames between a driver and its engine. Once it runs,
+ * other threads may only read its counters.
  */
 #pragma once
 
+#include <sched.h>
 #include <stdatomic.h>
 
 #include "engine/engine.h"
-#include "port/mesh.h"
-#include "port/port.h"
+#include "port/clock.h"
 
-struct lcore;
-struct rte_rcu_qsbr;
+#include <rte_rcu_qsbr.h> /* last, since DPDK defines NS_PER_S too; it needs no EAL */
 
 /* What all the lcores of a box have in common. */
 struct lcore_shared {
 	const struct settings *settings;
-	const struct ports *ports;
 	struct rte_rcu_qsbr *readers; /* of the lists; an lcore's number is its id there */
 	atomic_bool stopping;
-	struct mesh mesh;
 };
 
-/* Completes `engine` for lcore `index` and creates it. NULL when memory is short. */
-struct lcore *lcore_create(struct lcore_shared *shared, uint8_t index,
-			   struct engine_settings engine);
-void lcore_destroy(struct lcore *lcore);
+/* The first member of a driver's own lcore. The crew fills it in. */
+struct lcore {
+	struct lcore_shared *shared;
+	struct engine *engine;
+	uint8_t index;
+	uint8_t lcore_count;
+	uint8_t port_count;
+	bool shares_cpu;
+	bool crowds_a_ring; /* another lcore is falling behind what we give it */
+	struct counters counters;
+};
 
-/* Returns once `stopping` is set. */
-void lcore_run(struct lcore *lcore);
+/*
+ * `take_turn` handles one burst from every source and returns whether any had frames. `rest` is
+ * called when none has had any for `patience_ns`. Inlined, so that both are direct calls.
+ */
+static inline __attribute__((always_inline)) void
+lcore_loop(struct lcore *lcore, bool (*take_turn)(struct lcore *lcore, uint64_t now_ns),
+	   void (*rest)(struct lcore *lcore), uint64_t patience_ns)
+{
+	struct lcore_shared *shared = lcore->shared;
+	bool may_rest = shared->settings->idle == IDLE_SLEEP;
+	uint64_t now_ns = clock_now_ns();
+	uint64_t last_busy_ns = now_ns;
 
-const struct counters *lcore_counters(const struct lcore *lcore);
+	while (!atomic_load_explicit(&shared->stopping, memory_order_relaxed)) {
+		uint64_t start_ns = now_ns;
+		bool busy = take_turn(lcore, start_ns);
+
+		rte_rcu_qsbr_quiescent(shared->readers, lcore->index);
+		if (!busy && may_rest && start_ns - last_busy_ns > patience_ns)
+			rest(lcore);
+		else if (lcore->shares_cpu && (!busy || lcore->crowds_a_ring))
+			sched_yield();
+		lcore->crowds_a_ring = false;
+
+		now_ns = clock_now_ns();
+		if (busy) {
+			COUNTER_ADD(lcore->counters.events[EVENT_BUSY_NS], now_ns - start_ns);
+			last_busy_ns = now_ns;
+		}
+	}
+}

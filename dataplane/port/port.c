@@ -6,6 +6,7 @@
 
 #include "common/log.h"
 #include "port/eal.h"
+#include "port/linux.h"
 #include "port/mesh.h"
 #include "port/pool.h"
 
@@ -87,7 +88,7 @@ static void accept_multicast(struct port *port)
 {
 	port->multicast_socket = -1;
 	if (port->device.interface[0])
-		port->multicast_socket = device_accept_multicast(&port->device);
+		port->multicast_socket = linux_accept_multicast(port->device.interface);
 	else if (rte_eth_allmulticast_enable(port->id) != 0)
 		rte_eth_promiscuous_enable(port->id);
 }

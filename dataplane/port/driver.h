@@ -1,0 +1,30 @@
+/*
+ * What moves frames between the box's ports and its engines: DPDK, or the kernel's XDP. The control
+ * thread calls these; each driver has a packet loop of its own, so no frame pays for the choice.
+ */
+#pragma once
+
+#include "common/message.h"
+#include "port/lcore.h"
+
+struct kernel_lists;
+
+/* The first member of a driver's own state. */
+struct driver {
+	/*
+	 * Makes a zeroed lcore, which lasts until `close`, and puts its output and the ports'
+	 * traits in `engine`. NULL when memory is short.
+	 */
+	struct lcore *(*add_lcore)(struct driver *driver, struct engine_settings *engine);
+	/* On the lcore's own thread. Returns once the crew is stopping. */
+	void (*run)(struct lcore *lcore);
+	/* Optional: ends an lcore's sleep. */
+	void (*wake)(struct lcore *lcore);
+
+	void (*describe)(const struct driver *driver, struct dataplane_state *state);
+	/* Adds what happened to frames that no lcore saw. */
+	void (*count)(const struct driver *driver, struct counters *total);
+	void (*close)(struct driver *driver);
+
+	struct kernel_lists *kernel_lists; /* NULL, or copies that must follow every edit */
+};

@@ -1,0 +1,179 @@
+#include "xdp/host.h"
+
+#include <ifaddrs.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/utsname.h>
+
+#include "common/log.h"
+#include "port/linux.h"
+
+#define LEAST_MAJOR 5
+#define LEAST_MINOR 10
+
+/* Above those that Linux gives out unless it is told otherwise. */
+static const struct port_range shared_source_ports = {61000, UINT16_MAX};
+
+static bool is_kernel_new_enough(void)
+{
+	unsigned major = 0, minor = 0;
+	struct utsname system;
+
+	uname(&system);
+	sscanf(system.release, "%u.%u", &major, &minor);
+	if (major > LEAST_MAJOR || (major == LEAST_MAJOR && minor >= LEAST_MINOR))
+		return true;
+	log_error(
+		"`driver: xdp` needs Linux %d.%d or later, and this is %s: upgrade the kernel, or "
+		"use `driver: dpdk` with the device \"net_af_packet0,iface=NAME\"",
+		LEAST_MAJOR, LEAST_MINOR, system.release);
+	return false;
+}
+
+static bool is_privileged(void)
+{
+	static const struct {
+		const char *name;
+		uint64_t own, wider;
+	} needs[] = {
+		{"CAP_NET_ADMIN", CAPABILITY(NET_ADMIN), CAPABILITY(NET_ADMIN)},
+		{"CAP_NET_RAW", CAPABILITY(NET_RAW), CAPABILITY(NET_RAW)},
+		{"CAP_BPF", CAPABILITY(BPF), CAPABILITY(SYS_ADMIN)},
+		{"CAP_PERFMON", CAPABILITY(PERFMON), CAPABILITY(SYS_ADMIN)},
+	};
+
+	for (size_t i = 0; i < ARRAY_LENGTH(needs); i++) {
+		if (!linux_has_capabilities(needs[i].own) &&
+		    !linux_has_capabilities(needs[i].wider)) {
+			log_error("`driver: xdp` lacks %s: run as root, or with CAP_NET_ADMIN, "
+				  "CAP_NET_RAW, CAP_BPF, CAP_PERFMON and CAP_IPC_LOCK",
+				  needs[i].name);
+			return false;
+		}
+	}
+	return true;
+}
+
+bool host_can_run_xdp(void)
+{
+	return is_kernel_new_enough() && is_privileged();
+}
+
+/* On any interface: Linux accepts, and answers ARP for, each of its addresses on all of them. */
+static bool host_has(const struct ifaddrs *addresses, const struct address *wanted)
+{
+	for (const struct ifaddrs *each = addresses; each; each = each->ifa_next) {
+		const void *socket_address = each->ifa_addr;
+		int family = each->ifa_addr ? each->ifa_addr->sa_family : AF_UNSPEC;
+		struct address address;
+
+		if (family == AF_INET)
+			address = address_from_ipv4(
+				((const struct sockaddr_in *)socket_address)->sin_addr.s_addr);
+		else if (family == AF_INET6)
+			memcpy(&address, &((const struct sockaddr_in6 *)socket_address)->sin6_addr,
+			       sizeof(address));
+		else
+			continue;
+		if (address_equal(&address, wanted))
+			return true;
+	}
+	return false;
+}
+
+/* The setting is a list like "8080,61000-65535". */
+static void strike_reserved_ports(bool given_out[UINT16_MAX + 1])
+{
+	FILE *file = fopen("/proc/sys/net/ipv4/ip_local_reserved_ports", "re");
+	unsigned first, last;
+
+	if (!file)
+		return;
+	while (fscanf(file, "%u", &first) == 1) {
+		if (fscanf(file, "-%u", &last) != 1)
+			last = first;
+		for (unsigned port = first; port <= MIN(last, UINT16_MAX); port++)
+			given_out[port] = false;
+		fgetc(file);
+	}
+	fclose(file);
+}
+
+/* The ports that the kernel picks from for the host's own connections, of both families. */
+static void find_ephemeral_ports(bool given_out[UINT16_MAX + 1])
+{
+	FILE *file = fopen("/proc/sys/net/ipv4/ip_local_port_range", "re");
+	unsigned first, last;
+
+	if (!file)
+		return;
+	if (fscanf(file, "%u %u", &first, &last) == 2)
+		for (unsigned port = first; port <= MIN(last, UINT16_MAX); port++)
+			given_out[port] = true;
+	fclose(file);
+	strike_reserved_ports(given_out);
+}
+
+static bool is_left_to_us(const bool given_out[], struct port_range range, const char *setting)
+{
+	if (!memchr(&given_out[range.first], true, range.last + 1 - range.first))
+		return true;
+	log_error("the host may use ports %u-%u for its own connections, on an address that it "
+		  "shares with Rushgate: add them to its reserved ones, as in `sysctl "
+		  "net.ipv4.ip_local_reserved_ports=%u-%u`, or change `%s`",
+		  range.first, range.last, range.first, range.last, setting);
+	return false;
+}
+
+static bool mark_shared(struct gate_rules *rules, const struct settings *settings,
+			const struct ifaddrs *hosts)
+{
+	bool any = false;
+
+	for (unsigned port = 0; port < settings->port_count; port++) {
+		for (unsigned i = 0; i < settings->ports[port].address_count; i++) {
+			if (host_has(hosts, &settings->ports[port].addresses[i].address)) {
+				rules->ports[port].ownership[i] = GATE_HOSTS;
+				any = true;
+			}
+		}
+	}
+	return any;
+}
+
+static bool share(struct gate_rules *rules, struct settings *settings, const struct policy *policy,
+		  const struct ifaddrs *hosts)
+{
+	bool given_out[UINT16_MAX + 1] = {0};
+
+	find_ephemeral_ports(given_out);
+	for (unsigned i = 0; i < policy->listener_count; i++) {
+		const struct socket_address *listener = &policy->listeners[i].address;
+
+		if (host_has(hosts, &listener->address) &&
+		    !is_left_to_us(given_out, (struct port_range){listener->port, listener->port},
+				   "listen"))
+			return false;
+	}
+	if (!mark_shared(rules, settings, hosts))
+		return true;
+	if (!settings->source_ports.first)
+		settings->source_ports = shared_source_ports;
+	rules->first_source_port = settings->source_ports.first;
+	rules->last_source_port = settings->source_ports.last;
+	return is_left_to_us(given_out, settings->source_ports, "dataplane.source_ports");
+}
+
+bool host_share_addresses(struct gate_rules *rules, struct settings *settings,
+			  const struct policy *policy)
+{
+	struct ifaddrs *hosts;
+
+	if (getifaddrs(&hosts) != 0) {
+		log_error("cannot list the host's addresses (%m): allow AF_NETLINK sockets");
+		return false;
+	}
+	bool shared = share(rules, settings, policy, hosts);
+	freeifaddrs(hosts);
+	return shared;
+}

@@ -1,0 +1,18 @@
+/* What the XDP driver needs of the machine, and what it must leave to it. */
+#pragma once
+
+#include "bpf/layout.h"
+#include "common/policy.h"
+#include "common/settings.h"
+
+/* Each logs one line and returns false on failure. */
+
+/* Checks the kernel's version and our capabilities. */
+bool host_can_run_xdp(void);
+
+/*
+ * Marks the ports' addresses that the host has too. With any, it narrows the default source ports,
+ * and checks that the kernel gives its own connections none of the ports that we take.
+ */
+bool host_share_addresses(struct gate_rules *rules, struct settings *settings,
+			  const struct policy *policy);

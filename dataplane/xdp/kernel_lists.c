@@ -1,0 +1,142 @@
+#include "xdp/kernel_lists.h"
+
+#include <stdlib.h>
+
+#define MOST_FRIENDS \
+	(POLICY_MAX_SERVERS + POLICY_MAX_PROXIES + SETTINGS_MAX_PORTS * SETTINGS_MAX_GATEWAYS)
+#define KEYS_PER_LINE 4 /* at capacity, so that few lines overflow */
+
+_Static_assert(sizeof(struct gate_line) == sizeof(struct key_line) &&
+		       offsetof(struct gate_line, passed) == offsetof(struct key_line, passed),
+	       "the gate reads what key_set writes");
+_Static_assert((int)GATE_BLACKLIST == LIST_BLACKLIST && (int)GATE_ALLOWLIST == LIST_ALLOWLIST,
+	       "a list has one number");
+
+void kernel_lists_plan(struct gate_rules *rules, const struct table_sizes *sizes)
+{
+	/* Room for all that the engine's own tables can hold. */
+	const uint32_t capacities[GATE_LIST_COUNT] = {
+		[GATE_BLACKLIST] = sizes->blacklist_addresses + sizes->blacklist_cidrs,
+		[GATE_ALLOWLIST] = 2 * sizes->allowlist_entries,
+		[GATE_FRIENDS] = MOST_FRIENDS,
+	};
+	uint32_t lines = 0;
+
+	arc4random_buf(rules->list_secrets, sizeof(rules->list_secrets));
+	for (enum gate_list list = 0; list < GATE_LIST_COUNT; list++) {
+		rules->tables[list] =
+			(struct gate_table){lines, howmany(capacities[list], KEYS_PER_LINE)};
+		lines += 2 * rules->tables[list].line_count;
+	}
+	rules->line_count = lines;
+}
+
+void kernel_lists_init(struct kernel_lists *lists, const struct gate_rules *rules,
+		       struct gate_state *state, struct gate_line *lines,
+		       struct gate_region *regions)
+{
+	*lists = (struct kernel_lists){
+		.secrets = {rules->list_secrets[0], rules->list_secrets[1]},
+		.state = state,
+		.regions = regions,
+	};
+	for (enum gate_list list = 0; list < GATE_LIST_COUNT; list++) {
+		struct gate_table table = rules->tables[list];
+
+		for (unsigned edition = 0; edition < 2; edition++)
+			lists->editions[list][edition] = (struct key_set){
+				.lines = (void *)&lines[table.first_line +
+							edition * table.line_count],
+				.line_count = table.line_count,
+				.capacity = table.line_count * KEYS_PER_LINE,
+			};
+	}
+}
+
+static uint64_t fingerprint_of(const struct kernel_lists *lists, const struct prefix *prefix)
+{
+	return gate_fingerprint(lists->secrets[0], lists->secrets[1],
+				gate_address_of(&prefix->address), prefix->length);
+}
+
+static void note_cidr(struct kernel_lists *lists, unsigned list, unsigned edition,
+		      const struct prefix *prefix)
+{
+	struct address network = address_masked(&prefix->address, prefix->length);
+	unsigned bits = prefix->length - (address_is_ipv4(&network) ? PREFIX_IPV4_BASE : 0);
+	unsigned count = 1u << (GATE_REGION_BITS - MIN(bits, GATE_REGION_BITS));
+	struct gate_region *first =
+		&lists->regions[gate_region_index(list, edition, gate_address_of(&network))];
+
+	for (unsigned i = 0; i < count; i++)
+		first[i].lengths[prefix->length / 32] |= 1u << prefix->length % 32;
+	lists->state->editions[list][edition].has_cidrs = true;
+}
+
+static void add(struct kernel_lists *lists, unsigned list, unsigned edition,
+		const struct prefix *prefix)
+{
+	key_set_add(&lists->editions[list][edition], fingerprint_of(lists, prefix));
+	if (prefix->length < PREFIX_HOST_LENGTH)
+		note_cidr(lists, list, edition, prefix);
+	else
+		lists->state->editions[list][edition].has_singles = true;
+}
+
+void kernel_lists_befriend(struct kernel_lists *lists, const struct settings *settings,
+			   const struct policy *policy)
+{
+	for (unsigned i = 0; i < policy->proxy_count; i++)
+		add(lists, GATE_FRIENDS, 0, &policy->proxies[i]);
+	for (unsigned i = 0; i < policy->server_count; i++)
+		add(lists, GATE_FRIENDS, 0,
+		    &(struct prefix){policy->servers[i].address, PREFIX_HOST_LENGTH});
+	for (unsigned port = 0; port < settings->port_count; port++)
+		for (unsigned i = 0; i < settings->ports[port].gateway_count; i++)
+			add(lists, GATE_FRIENDS, 0,
+			    &(struct prefix){settings->ports[port].gateways[i],
+					     PREFIX_HOST_LENGTH});
+}
+
+/* Voids the searches under way, which could miss both an entry's old place and its new one. */
+static void begin_taking_away(struct kernel_lists *lists)
+{
+	lists->state->turns++;
+	atomic_signal_fence(memory_order_seq_cst); /* x86 keeps stores in order */
+}
+
+void kernel_lists_edit(struct kernel_lists *lists, enum list_id list, enum list_edit edit,
+		       const struct prefix *prefix)
+{
+	unsigned edition = lists->state->live[list] ^ (edit == LIST_ADD_TO_SPARE);
+
+	if (edit == LIST_REMOVE) {
+		begin_taking_away(lists);
+		key_set_remove(&lists->editions[list][edition], fingerprint_of(lists, prefix));
+	} else {
+		add(lists, list, edition, prefix);
+	}
+}
+
+void kernel_lists_clear_spare(struct kernel_lists *lists, enum list_id list)
+{
+	unsigned spare = !lists->state->live[list];
+
+	begin_taking_away(lists);
+	key_set_clear(&lists->editions[list][spare]);
+	if (lists->state->editions[list][spare].has_cidrs)
+		memset(&lists->regions[gate_region_index(list, spare, (struct gate_address){0})], 0,
+		       GATE_REGIONS_PER_EDITION * sizeof(struct gate_region));
+	lists->state->editions[list][spare] = (struct gate_edition){0};
+}
+
+void kernel_lists_publish_spare(struct kernel_lists *lists, enum list_id list)
+{
+	begin_taking_away(lists);
+	lists->state->live[list] ^= 1;
+}
+
+void kernel_lists_enforce(struct kernel_lists *lists)
+{
+	lists->state->is_serving = true;
+}
