@@ -16,6 +16,8 @@ from lab.process import Argument, LabError, is_running, run
 
 Json = dict[str, Any]
 
+DRIVERS = ("dpdk", "xdp")
+
 # The defaults suit a real sale, and take seconds to allocate.
 SMALL_TABLES = {
     "blacklist_addresses": 50_000,
@@ -54,12 +56,18 @@ def merged(base: Json, changes: Json) -> Json:
     return result
 
 
-def port_configs(lab: Lab, driver: str = "net_af_xdp") -> list[Json]:
+def port_configs(lab: Lab, virtual_device: str | None = None) -> list[Json]:
+    """For the lab's driver, or for one kind of DPDK device."""
+    def device(number: int) -> Json:
+        if lab.driver == "xdp" and not virtual_device:
+            return {"driver": "xdp", "device": f"eth{number}"}
+        return {"driver": "dpdk",
+                "device": f"{virtual_device or 'net_af_xdp'}{number},iface=eth{number}"}
+
     owned = [(addresses.GATEWAY, addresses.GATEWAY6)]
     if lab.has_two_ports:
         owned.append((addresses.GATEWAY_INSIDE, addresses.GATEWAY_INSIDE6))
-    ports: list[Json] = [{"driver": "dpdk", "device": f"{driver}{number},iface=eth{number}",
-                          "addresses": [on_link(address) for address in own]}
+    ports: list[Json] = [{**device(number), "addresses": [on_link(address) for address in own]}
                          for number, own in enumerate(owned)]
     if lab.has_router:
         ports[0]["gateways"] = [addresses.ROUTER, addresses.ROUTER6]

@@ -52,7 +52,8 @@ def remove_kept_lab(name: str) -> None:
 class Lab:
     """Use it in a `with`, on the main thread."""
 
-    def __init__(self, router: bool = False, two_ports: bool = False) -> None:
+    def __init__(self, router: bool = False, two_ports: bool = False, driver: str = "dpdk") -> None:
+        self.driver = driver  # of the ports that shop_config describes
         self.has_router = router
         self.has_two_ports = two_ports
         self.backends = addresses.INSIDE_BACKENDS if two_ports else addresses.BACKENDS

@@ -5,14 +5,18 @@ source "$(dirname "$0")/common.sh"
 
 usage() {
 	cat <<-END
-		usage: sudo $0 [--keep | --remove LAB]
+		usage: sudo $0 [--driver dpdk|xdp] [--keep] | --remove LAB
+		  --driver      the port's driver; dpdk by default
 		  --keep        leave the lab running after the sale, and print commands to try
 		  --remove LAB  remove a lab that was kept
 	END
 }
 
-case "$#:${1:-}" in
-0: | 1:--keep | 2:--remove) ;;
+case "$#:$*" in
+0: | 1:--keep | "2:--remove "*) ;;
+"2:--driver "* | "3:--driver "*" --keep" | "3:--keep --driver "*)
+	[[ " $* " =~ " --driver "(dpdk|xdp)" " ]] || { usage >&2 && exit 2; }
+	;;
 1:-h | 1:--help) usage && exit ;;
 *) usage >&2 && exit 2 ;;
 esac

@@ -27,7 +27,7 @@ static void plan_port(struct gate_port *port, const struct port_settings *settin
 {
 	port->vlan = settings->vlan;
 	port->mtu = settings->mtu;
-	for (unsigned i = 0; i < settings->address_count; i++) {
+	for (unsigned i = 0; i < MIN(settings->address_count, GATE_MAX_ADDRESSES); i++) {
 		port->addresses[i] = gate_address_of(&settings->addresses[i].address);
 		port->ownership[i] = GATE_OURS;
 	}

@@ -11,7 +11,7 @@ import yaml
 from lab.addresses import BACKEND_PORT, GATEWAY
 from lab.demo import crowd, shop
 from lab.demo.report import Funnel, Progress
-from lab.gateway import Gateway, program, shop_config
+from lab.gateway import DRIVERS, Gateway, program, shop_config
 from lab.network import Lab, remove_kept_lab
 from lab.process import LabError
 from lab.servers import Redis
@@ -31,6 +31,8 @@ def open_shop(lab: Lab) -> tuple[Redis, Gateway]:
 
 def run_sale(lab: Lab, redis: Redis, gateway: Gateway) -> None:
     attempts = crowd.plan()
+    [port] = gateway.status()["dataplane"]["ports"]
+    print(f"Rushgate serves on {port['device']}, with the driver {port['driver']}.")
     print(f"On sale: {STOCK} items. In line: {crowd.BUYERS:,} buyers, {crowd.BOTS} bots and "
           f"{crowd.BLACKLISTED:,} blacklisted addresses.")
     progress = Progress(len(attempts), STOCK)
@@ -76,9 +78,9 @@ The lab is still running. Its rules are in {gateway.config_path}.
   sudo {demo} --remove {lab.name}""")
 
 
-def demonstrate(keep: bool) -> None:
+def demonstrate(driver: str, keep: bool) -> None:
     print("Starting Redis, the shop and Rushgate in a sealed lab ...", flush=True)
-    with Lab() as lab:
+    with Lab(driver=driver) as lab:
         redis, gateway = open_shop(lab)
         run_sale(lab, redis, gateway)
         if keep:
@@ -88,12 +90,13 @@ def demonstrate(keep: bool) -> None:
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="scripts/demo.sh")
+    parser.add_argument("--driver", choices=DRIVERS, default="dpdk")
     parser.add_argument("--keep", action="store_true")
     parser.add_argument("--remove", metavar="LAB")
     arguments = parser.parse_args()
     try:
         if arguments.remove is None:
-            demonstrate(arguments.keep)
+            demonstrate(arguments.driver, arguments.keep)
         else:
             remove_kept_lab(arguments.remove)
     except LabError as error:

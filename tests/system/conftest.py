@@ -1,5 +1,7 @@
 """Every test gets a lab of its own, and fails if Rushgate crashes in it or exits badly.
 
+A test with a lab runs once on each driver, unless it is marked `pytest.mark.driver("xdp")` or
+`pytest.mark.driver("dpdk")`.
 Mark a test or a module `pytest.mark.lab(router=True, two_ports=True)` for a larger topology.
 """
 
@@ -8,7 +10,7 @@ import os
 import pytest
 
 from lab.backend import Backend
-from lab.gateway import Gateway, shop_config
+from lab.gateway import DRIVERS, Gateway, shop_config
 from lab.network import Lab, interrupt_on_termination
 from lab.process import LabError
 from lab.servers import Nginx, Redis
@@ -16,6 +18,12 @@ from lab.servers import Nginx, Redis
 
 def pytest_configure():
     interrupt_on_termination()
+
+
+def pytest_generate_tests(metafunc):
+    if "driver" in metafunc.fixturenames:
+        marker = metafunc.definition.get_closest_marker("driver")
+        metafunc.parametrize("driver", marker.args if marker else DRIVERS)
 
 
 @pytest.hookimpl(hookwrapper=True)
@@ -42,9 +50,9 @@ def describe_counters(gateway):
 
 
 @pytest.fixture
-def lab(request):
+def lab(request, driver):
     marker = request.node.get_closest_marker("lab")
-    with Lab(**(marker.kwargs if marker else {})) as built:
+    with Lab(driver=driver, **(marker.kwargs if marker else {})) as built:
         yield built
 
 

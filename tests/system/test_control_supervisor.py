@@ -61,7 +61,8 @@ def test_a_file_in_the_socket_s_place_is_kept(lab):
 
 
 def test_a_dataplane_that_cannot_start_ends_the_run_with_its_one_line(lab):
-    port = {**port_configs(lab)[0], "device": "net_af_packet0,iface=absent0"}
+    [port] = port_configs(lab)
+    port["device"] = port["device"].replace("eth0", "absent0")
     gateway = Gateway(lab, shop_config(lab, ports=[port])).start(wait=False)
     assert gateway.process.wait() == 1
     assert len(gateway.log.splitlines()) == 1 and "absent0" in gateway.log

@@ -39,10 +39,10 @@ def assert_gone(directory, name, pids):
     assert len(pids) >= 4 and not any(map(is_running, pids))
 
 
-def start_sale():
+def start_sale(*arguments):
     """Returns once requests are flowing."""
-    demo = subprocess.Popen([DEMO], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True,
-                            start_new_session=True)
+    demo = subprocess.Popen([DEMO, *arguments], stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
+                            text=True, start_new_session=True)
     output = ""
     while " sold\n" not in output:
         line = demo.stdout.readline()
@@ -51,9 +51,10 @@ def start_sale():
     return demo
 
 
-def test_the_demo_sells_exactly_100_and_spares_the_shop(demo_directory):
-    demo = start_sale()
+def test_the_demo_sells_exactly_100_and_spares_the_shop(demo_directory, driver):
+    demo = start_sale("--driver", driver)
     name, pids = lab_in(demo_directory)
+    assert f"driver: {driver}" in (demo_directory / name / "rushgate.yaml").read_text()
     output, _ = demo.communicate(timeout=300)
     assert demo.returncode == 0, output
 

@@ -14,6 +14,8 @@ from lab.frames import ACK, SYN, Segment, ethernet, parse_segment
 from lab.messages import Connection, fetch, request
 from lab.process import is_running, run
 
+pytestmark = pytest.mark.driver("dpdk")  # no gateway runs here
+
 
 @pytest.mark.lab(router=True)
 def test_hosts_reach_each_other_and_have_no_other_link(lab):

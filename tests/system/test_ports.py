@@ -1,4 +1,4 @@
-"""Kinds of DPDK port, several lcores on them, and giving them back."""
+"""Kinds of port, several lcores on them, and giving them back."""
 
 import os
 import random
@@ -39,14 +39,16 @@ def has_xdp_program(lab):
     return "xdp" in lab.gateway.ip("link show eth0")
 
 
-@pytest.mark.parametrize("driver", ["net_af_xdp", "net_af_packet"])
-def test_a_port_on_an_interface_serves(lab, start_gateway, backend, driver):
-    gateway = start_gateway([BUY], ports=port_configs(lab, driver))
+@pytest.mark.parametrize("kind", ["net_af_xdp", "net_af_packet"])
+@pytest.mark.driver("dpdk")
+def test_a_port_on_an_interface_serves(lab, start_gateway, backend, kind):
+    gateway = start_gateway([BUY], ports=port_configs(lab, kind))
     assert_serves(lab, gateway, backend)
-    assert gateway.status()["dataplane"]["ports"][0]["driver"] == driver
+    assert gateway.status()["dataplane"]["ports"][0]["driver"] == kind
     assert gateway.status()["warnings"] == []
 
 
+@pytest.mark.driver("dpdk")
 def test_a_tap_port_serves_with_checksum_offload(lab, start_gateway, backend):
     gateway = start_gateway([BUY], ports=one_port(lab, "net_tap0,iface=tap0"))
     # The kernel's end of a tap starts with the port's own MAC, which a bridge would keep to itself.
@@ -57,17 +59,20 @@ def test_a_tap_port_serves_with_checksum_offload(lab, start_gateway, backend):
 
 
 @pytest.mark.lab(two_ports=True)
+@pytest.mark.driver("dpdk")
 def test_two_ports_of_different_drivers_serve_on_several_lcores(lab, start_gateway, backend):
     ports = [port_configs(lab, "net_af_xdp")[0], port_configs(lab, "net_af_packet")[1]]
     assert_serves(lab, start_gateway([BUY], ports=ports, dataplane=FOUR_LCORES), backend)
 
 
+@pytest.mark.driver("dpdk")
 def test_every_queue_is_read_when_there_are_more_than_lcores(lab, start_gateway, backend):
     gateway = start_gateway(ports=one_port(lab, "net_af_packet0,iface=eth0,qpairs=3"))
     assert {fetch(lab.client, source=crowd(n)).status for n in range(30)} == {200}
     assert gateway.status()["dataplane"]["ports"][0]["queues"] == 3
 
 
+@pytest.mark.driver("dpdk")
 def test_a_port_with_rss_gets_a_queue_for_each_lcore(lab, start_gateway):
     """The null device is the only virtual one that offers RSS. Its frames are empty."""
     gateway = start_gateway(ports=one_port(lab, "net_null0"), dataplane={"lcores": CPUS[-1:] * 3})
@@ -75,6 +80,7 @@ def test_a_port_with_rss_gets_a_queue_for_each_lcore(lab, start_gateway):
     assert (port["rss"], port["queues"]) == (True, 3)
 
 
+@pytest.mark.driver("dpdk")
 def test_frames_longer_than_a_buffer_are_counted_and_dropped(lab, start_gateway):
     gateway = start_gateway(ports=one_port(lab, "net_null0,size=1800"))
     wait_until(lambda: gateway.stats()["drops"]["too_long"], "a long frame")
@@ -123,7 +129,7 @@ def test_a_new_gateway_starts_where_one_was_killed(lab, start_gateway, backend):
     os.killpg(killed.process.pid, signal.SIGKILL)
     wait_until(lambda: not is_running(dataplane), "the dataplane to die")
     killed.stop()
-    assert has_xdp_program(lab)
+    assert has_xdp_program(lab) == (lab.driver == "dpdk")
 
     successor = start_gateway()
     assert fetch(lab.client).status == 200
@@ -147,6 +153,7 @@ def test_unfinished_checksums_name_the_setting_once(lab, start_gateway, backend)
     assert fetch(lab.client).status == 200
 
 
+@pytest.mark.driver("dpdk")
 def test_af_packet_serves_on_a_link_with_mtu_9000(lab, start_gateway, backend):
     for host in lab.client, lab.gateway, lab.backend:
         host.ip("link set eth0 mtu 9000")
@@ -155,12 +162,21 @@ def test_af_packet_serves_on_a_link_with_mtu_9000(lab, start_gateway, backend):
     assert_serves(lab, gateway, backend)
 
 
-@pytest.mark.parametrize("device", ["net_af_xdp0,iface=eth0", "net_af_packet0,iface=eth0,qpairs=2"])
-def test_four_lcores_without_rss_do_not_race(lab, start_gateway, backend, monkeypatch, device):
+def test_four_lcores_without_rss_do_not_race(lab, start_gateway, backend, monkeypatch):
+    assert_no_race(lab, start_gateway, backend, monkeypatch, port_configs(lab))
+
+
+@pytest.mark.driver("dpdk")
+def test_four_lcores_on_two_queues_do_not_race(lab, start_gateway, backend, monkeypatch):
+    assert_no_race(lab, start_gateway, backend, monkeypatch,
+                   one_port(lab, "net_af_packet0,iface=eth0,qpairs=2"))
+
+
+def assert_no_race(lab, start_gateway, backend, monkeypatch, ports):
     monkeypatch.setenv("RUSHGATE_PREFIX", os.environ["RUSHGATE_TSAN_PREFIX"])
     limited = {"name": "few", "path": "/few",
                "limits": [{"per": "route", "rate": "1/h", "burst": 5}]}
-    gateway = start_gateway([BUY, limited], ports=one_port(lab, device), dataplane=FOUR_LCORES)
+    gateway = start_gateway([BUY, limited], ports=ports, dataplane=FOUR_LCORES)
     assert "libtsan" in Path(f"/proc/{gateway.status()['dataplane']['pid']}/maps").read_text()
     assert_serves(lab, gateway, backend)
 

@@ -12,6 +12,8 @@ GENERATOR_CPU, SERVER_CPU = last_two_cpus()
 PLAN = Plan(rounds=1, seconds=30, conversations=CONVERSATIONS, address_bits=10,
             refusals_per_second=3_000_000, server_cpu=SERVER_CPU, generator_cpu=GENERATOR_CPU)
 
+pytestmark = pytest.mark.driver("dpdk")
+
 
 def test_a_short_run_checks_every_reply(lab):
     samples = measure_round(lab, PLAN)

@@ -50,6 +50,7 @@ def pci_devices(lab, driver=None):
     ("net_nonsense0", "give a PCI address, or a DPDK virtual device"),
     ("eth0", "net_af_xdp0,iface=eth0"),
 ])
+@pytest.mark.driver("dpdk")
 def test_a_wrong_device(refusal, device, remedy):
     assert remedy in refusal(device)
 
@@ -59,13 +60,14 @@ def test_an_interface_that_is_down(lab, refusal):
     assert "ip link set eth0 up" in refusal()
 
 
+@pytest.mark.driver("dpdk")
 def test_an_interface_with_queues_that_nobody_would_read(lab, refusal):
     lab.gateway.ip("link add wide0 up numrxqueues 4 numtxqueues 4 type veth"
                    " peer name wide1 numrxqueues 4 numtxqueues 4")
     assert "ethtool -L wide0 rx 1" in refusal("net_af_xdp0,iface=wide0")
 
 
-def test_mtu_9000_under_af_xdp(lab, refusal):
+def test_mtu_9000_under_xdp(lab, refusal):
     lab.switch.ip("link set gateway-eth0 mtu 9000")
     assert "ip link set PEER mtu 1500" in refusal()
     lab.gateway.ip("link set eth0 mtu 9000")
@@ -81,21 +83,23 @@ def test_an_interface_in_use_stays_with_its_gateway(lab, refusal, start_gateway,
 
 @pytest.mark.lab(two_ports=True)
 def test_a_second_port_that_fails_releases_the_first(lab, refusal):
-    ports = port_configs(lab)
-    ports[1]["device"] = "net_nonsense0"
-    assert "net_nonsense0" in refusal(ports=ports)
+    lab.switch.ip("link set gateway-eth1 mtu 9000")
+    assert "eth1" in refusal()
     assert "xdp" not in lab.gateway.ip("link show eth0")
 
 
+@pytest.mark.driver("dpdk")
 def test_a_missing_pci_device(lab, refusal):
     assert f"there is no PCI device {PCI}" in refusal(PCI, disguises=pci_devices(lab))
 
 
+@pytest.mark.driver("dpdk")
 def test_a_pci_device_that_the_kernel_drives(lab, refusal):
     line = refusal(PCI, disguises=pci_devices(lab, "ixgbe"))
     assert "bound to ixgbe" in line and f"dpdk-devbind.py --bind vfio-pci {PCI}" in line
 
 
+@pytest.mark.driver("dpdk")
 def test_a_pci_device_on_uio_without_hugepages(lab, refusal):
     assert "needs hugepages" in refusal(PCI, disguises=pci_devices(lab, "uio_pci_generic"))
 
@@ -105,6 +109,7 @@ def test_a_pci_device_on_uio_without_hugepages(lab, refusal):
     ("net_af_packet0,iface=eth0", "CAP_NET_RAW"),
     ("net_tap0,iface=tap0", "CAP_NET_ADMIN"),
 ])
+@pytest.mark.driver("dpdk")
 def test_missing_privilege(refusal, device, capability):
     dropped = "-net_raw,-net_admin,-sys_admin,-bpf,-ipc_lock"
     line = refusal(device, wrapper=["setpriv", f"--bounding-set={dropped}", "--inh-caps=-all"])
@@ -116,6 +121,7 @@ def test_a_missing_cpu(refusal):
     assert "CPU 1023" in line and "dataplane.lcores" in line
 
 
+@pytest.mark.driver("dpdk")
 def test_missing_hugepages(lab, refusal):
     none = lab.directory / "none"
     none.mkdir()

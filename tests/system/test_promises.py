@@ -73,8 +73,8 @@ def test_lcores_serve_on_while_the_control_thread_is_halted(lab, start_gateway):
 def test_an_lcore_drops_what_a_halted_one_has_no_room_for_and_goes_on(lab, start_gateway):
     """Promises 5 and 6. The port has one queue, so lcore 0 hands half of the ACKs over."""
     cpus = sorted(os.sched_getaffinity(0))
-    port = {**port_configs(lab)[0], "device": "net_af_packet0,iface=eth0"}
-    gateway = start_gateway(ports=[port], dataplane={"lcores": [cpus[0], cpus[-1]]})
+    ports = port_configs(lab, "net_af_packet" if lab.driver == "dpdk" else None)
+    gateway = start_gateway(ports=ports, dataplane={"lcores": [cpus[0], cpus[-1]]})
     wire = lab.client.raw_socket()
 
     with halted(thread_named(gateway, "lcore-1")):
