@@ -1,5 +1,6 @@
 /*
- * rushgate-bounce DEVICE: sends every frame back untouched until SIGTERM, then prints its counts.
+ * rushgate-bounce DEVICE: sends every frame back untouched until SIGTERM. At each SIGUSR1 it prints
+ * its counts since the last.
  * It opens its port as the gateway does, so it shows what the link and the driver cost alone.
  */
 #include <inttypes.h>
@@ -13,11 +14,14 @@
 #include <rte_ethdev.h> /* last, since it defines NS_PER_S too */
 
 static volatile sig_atomic_t stopping;
+static volatile sig_atomic_t reporting;
 
-static void stop(int signal_number)
+static void take_signal(int number)
 {
-	(void)signal_number;
-	stopping = true;
+	if (number == SIGUSR1)
+		reporting = true;
+	else
+		stopping = true;
 }
 
 static void bounce(uint16_t port_id)
@@ -39,8 +43,13 @@ static void bounce(uint16_t port_id)
 		now_ns = clock_now_ns();
 		frames += received;
 		busy_ns += received > 0 ? now_ns - start_ns : 0;
+		if (UNLIKELY(reporting)) {
+			reporting = false;
+			printf("{\"frames_received\": %" PRIu64 ", \"busy_ns\": %" PRIu64 "}\n",
+			       frames, busy_ns);
+			frames = busy_ns = 0;
+		}
 	}
-	printf("{\"frames_received\": %" PRIu64 ", \"busy_ns\": %" PRIu64 "}\n", frames, busy_ns);
 }
 
 int main(int argc, char **argv)
@@ -57,11 +66,12 @@ int main(int argc, char **argv)
 		return 2;
 	}
 	snprintf(settings.ports[0].device, SETTINGS_DEVICE_BYTES, "%s", argv[1]);
-	signal(SIGTERM, stop);
+	signal(SIGTERM, take_signal);
+	signal(SIGUSR1, take_signal);
+	setlinebuf(stdout);
 	if (!ports_open(&ports, &settings))
 		return 1;
 	puts("ready");
-	fflush(stdout);
 	bounce(ports.each[0].id);
 	ports_close(&ports);
 	return 0;

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from bench import goodput, measure
+from bench import goodput, memif
 from bench.section import Measure
 
 
@@ -13,6 +13,6 @@ class Section:
 
 
 SECTIONS = {
-    "memif": Section("Packets over memif", measure.measure),
+    "memif": Section("Packets over memif", memif.measure),
     "goodput": Section("Downloads over a long path", goodput.measure),
 }

@@ -1,74 +1,132 @@
 /*
- * rushgate-load SOCKET ADDRESS_BITS: a crowd of clients on a memif link. For each line of input,
- * "WORK MILLISECONDS CONVERSATIONS", it plays until either bound and prints a line of JSON.
+ * rushgate-load ADDRESS_BITS print blacklist|sold_out|request: what a server or wrk needs to match.
+ * rushgate-load ADDRESS_BITS memif SOCKET
+ * rushgate-load ADDRESS_BITS veth INTERFACE
+ *
+ * A crowd of clients on a link. It prints "ready". Then for each line of input,
+ * "WORK MILLISECONDS CONVERSATIONS PER_SECOND", it plays until either bound and prints its score as
+ * a line of JSON.
  *
  * It keeps the link until its input ends, because DPDK's memif driver unmaps the rings under a
  * polling server when the client leaves: stop the server first.
  */
 #include <err.h>
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
-#include "play.h"
+#include "lockstep.h"
+#include "lossy.h"
+#include "proxied.h"
 
-#define LEAST_ADDRESS_BITS 8
-#define MOST_ADDRESS_BITS 21 /* with the blacklisted, all of 100.64.0.0/10 */
 #define MOST_MS 60000
+#define MOST_PER_SECOND 10000000
 
-/* bench/servers.py gives the gateway the matching policy. */
-static const struct work works[] = {
-	{.name = "bounce", .script = SCRIPT_ECHO},
-	{.name = "blacklisted", .script = SCRIPT_IGNORED},
-	{.name = "syn", .script = SCRIPT_SYN},
-	{"sold_out", SCRIPT_REFUSED, "1001", "HTTP/1.1 410 ", "\r\n\r\n{\"error\":\"sold_out\"}"},
-	{"rate_limited", SCRIPT_REFUSED, "2002", "HTTP/1.1 429 ",
-	 "\r\n\r\n{\"error\":\"rate_limited\"}"},
-	{.name = "admitted", .script = SCRIPT_ADMITTED, .item = "2002"},
+static const char *const script_names[] = {
+	[SCRIPT_ECHO] = "bounce",
+	[SCRIPT_IGNORED] = "blacklisted",
+	[SCRIPT_SYN] = "syn",
+	[SCRIPT_SOLD_OUT] = "sold_out",
+	[SCRIPT_RATE_LIMITED] = "rate_limited",
 };
 
-static const struct work *find_work(const char *name)
+static struct crowd crowd;
+static struct memif memif;
+static struct backend backend;
+static struct veth veth;
+
+static bool is(const char *word, const char *wanted)
 {
-	for (size_t i = 0; i < ARRAY_LENGTH(works); i++)
-		if (strcmp(works[i].name, name) == 0)
-			return &works[i];
-	errx(2, "there is no work named %s", name);
+	return strcmp(word, wanted) == 0;
 }
 
-static void print_score(const struct score *score)
+static struct score play_on_memif(const char *work, const struct order *order)
 {
-	printf("{\"conversations\": %" PRIu64 ", \"packets\": %" PRIu64 ", \"replies\": %" PRIu64
-	       ", \"elapsed_ns\": %" PRIu64 ", \"top_ups\": %" PRIu64 ", \"late_top_ups\": %" PRIu64
-	       "}\n",
-	       score->conversations, score->packets, score->replies, score->elapsed_ns,
-	       score->top_ups, score->late_top_ups);
-	fflush(stdout);
+	for (size_t script = 0; script < ARRAY_LENGTH(script_names); script++)
+		if (is(work, script_names[script]))
+			return lockstep_play(&memif, &crowd, script, order);
+	if (is(work, "proxied"))
+		return proxied_play(&memif, &crowd, &backend, ERRAND_BROWSE, order);
+	if (is(work, "admitted"))
+		return proxied_play(&memif, &crowd, &backend, ERRAND_LIMITED_ITEM, order);
+	errx(2, "there is no work named %s on memif", work);
+}
+
+static struct score play_on_veth(const char *work, const struct order *order)
+{
+	if (!is(work, order->per_second > 0 ? "flood" : "refused"))
+		errx(2, "the work on a veth is `refused`, or `flood` with a rate");
+	return lossy_play(&veth, &crowd, order);
+}
+
+static void print_score(struct score score)
+{
+	printf("{\"started\": %" PRIu64 ", \"conversations\": %" PRIu64 ", \"packets\": %" PRIu64
+	       ", \"replies\": %" PRIu64 ", \"elapsed_ns\": %" PRIu64 ", \"was_the_limit\": %s}\n",
+	       score.started, score.conversations, score.packets, score.replies, score.elapsed_ns,
+	       score.was_the_limit ? "true" : "false");
+}
+
+static void take_orders(struct score (*play)(const char *work, const struct order *order))
+{
+	char line[128];
+
+	setlinebuf(stdout);
+	puts("ready");
+	while (fgets(line, sizeof(line), stdin)) {
+		struct order order;
+		uint64_t most_ms;
+		char work[32];
+
+		if (sscanf(line, "%31s %" SCNu64 " %" SCNu64 " %" SCNu64, work, &most_ms,
+			   &order.most_conversations, &order.per_second) != 4 ||
+		    most_ms > MOST_MS || order.most_conversations == 0 ||
+		    order.per_second > MOST_PER_SECOND)
+			errx(2,
+			     "write WORK MILLISECONDS CONVERSATIONS PER_SECOND, for at most %d ms"
+			     " and %d a second",
+			     MOST_MS, MOST_PER_SECOND);
+		order.most_ns = most_ms * NS_PER_MS;
+		print_score(play(work, &order));
+	}
+}
+
+static _Noreturn void explain_usage(void)
+{
+	errx(2,
+	     "usage: rushgate-load ADDRESS_BITS, from %d to %d, and then\n"
+	     "  memif SOCKET, veth INTERFACE, or print blacklist|sold_out|request",
+	     CROWD_LEAST_BITS, CROWD_MOST_BITS);
+}
+
+static void print(const char *what)
+{
+	if (is(what, "blacklist"))
+		crowd_print_blacklist(&crowd, stdout);
+	else if (is(what, "sold_out"))
+		crowd_print_sold_out(&crowd, stdout);
+	else if (is(what, "request"))
+		fputs(REQUEST, stdout);
+	else
+		explain_usage();
 }
 
 int main(int argc, char **argv)
 {
-	struct crowd crowd = {.address_bits = argc == 3 ? strtoul(argv[2], NULL, 10) : 0};
-	struct memif link;
-	char line[128];
+	unsigned long bits = argc == 4 ? strtoul(argv[1], NULL, 10) : 0;
 
-	if (crowd.address_bits < LEAST_ADDRESS_BITS || crowd.address_bits > MOST_ADDRESS_BITS)
-		errx(2, "usage: rushgate-load SOCKET ADDRESS_BITS, with %d to %d bits",
-		     LEAST_ADDRESS_BITS, MOST_ADDRESS_BITS);
-	memif_connect(&link, argv[1]);
-	while (fgets(line, sizeof(line), stdin)) {
-		uint64_t most_ms;
-		uint64_t most_conversations;
-		char name[32];
-
-		if (sscanf(line, "%31s %" SCNu64 " %" SCNu64, name, &most_ms,
-			   &most_conversations) != 3 ||
-		    most_ms > MOST_MS || most_conversations == 0)
-			errx(2, "write WORK MILLISECONDS CONVERSATIONS, for at most %d ms",
-			     MOST_MS);
-		struct score score = play(&link, &crowd, find_work(name), most_ms * NS_PER_MS,
-					  most_conversations);
-		print_score(&score);
+	if (bits < CROWD_LEAST_BITS || bits > CROWD_MOST_BITS)
+		explain_usage();
+	crowd_gather(&crowd, 1U << bits);
+	if (is(argv[2], "print")) {
+		print(argv[3]);
+	} else if (is(argv[2], "memif")) {
+		memif_connect(&memif, argv[3]);
+		take_orders(play_on_memif);
+	} else if (is(argv[2], "veth")) {
+		veth_open(&veth, argv[3], (const uint8_t[]){ROUTER_MAC});
+		take_orders(play_on_veth);
+	} else {
+		explain_usage();
 	}
 	return 0;
 }

@@ -9,6 +9,8 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "common/memory.h"
+
 #define PROTOCOL_VERSION 0x0200
 #define RING_COOKIE 0x3e31f20
 #define RING_IS_POLLED 1
@@ -127,5 +129,21 @@ void memif_connect(struct memif *link, const char *socket_name)
 	add_ring(channel, link->region, true);
 	add_ring(channel, link->region, false);
 	ask(channel, &(struct message){.type = MESSAGE_CONNECT}, NO_DESCRIPTOR, MESSAGE_CONNECTED);
+	memif_publish(link);
+}
+
+void memif_connect_locally(struct memif *link, void (*serve)(struct memif *link))
+{
+	*link = (struct memif){.region = table_allocate(1, sizeof(*link->region)), .serve = serve};
+	if (!link->region)
+		errx(1, "no memory for the link");
+}
+
+void memif_discard(struct memif *link)
+{
+	uint32_t length;
+
+	while (memif_fetch(link, 1))
+		memif_read(link, &length);
 	memif_publish(link);
 }

@@ -11,8 +11,10 @@
 
 #define MEMIF_SLOT_BITS 10
 #define MEMIF_SLOTS (1 << MEMIF_SLOT_BITS)
-#define MEMIF_BUFFER_BYTES 2048
+/* An odd number of lines, or the frames' first lines would compete for a few sets of the cache. */
+#define MEMIF_BUFFER_BYTES (25 * CACHE_LINE_BYTES)
 #define MEMIF_WRITE_AHEAD 16
+#define MEMIF_SERVER_BURST 32
 
 struct memif_descriptor {
 	uint16_t flags;
@@ -40,12 +42,21 @@ struct memif_region {
 
 struct memif {
 	struct memif_region *region;
+	/* For a server in this process. It is called whenever frames are published. */
+	void (*serve)(struct memif *link);
 	uint16_t written; /* outward slots, whether published or not */
-	uint16_t read;    /* inward slots, whether given back or not */
+	uint16_t published;
+	uint16_t read; /* inward slots, whether given back or not */
 };
 
 /* To the server on an abstract socket, for the life of the process. Exits if that fails. */
 void memif_connect(struct memif *link, const char *socket_name);
+
+/* To a server in this process, which must take every frame each time that it is called. */
+void memif_connect_locally(struct memif *link, void (*serve)(struct memif *link));
+
+/* Throws away what the server has sent since the last play. */
+void memif_discard(struct memif *link);
 
 /* Frames written that the server has not taken yet. */
 static inline uint16_t memif_backlog(const struct memif *link)
@@ -68,14 +79,27 @@ static inline void *memif_write(struct memif *link, uint32_t length)
 	return link->region->outward_buffers[slot];
 }
 
-static inline uint16_t memif_arrived(const struct memif *link)
+/* How many frames can be read, up to `most`. Starts bringing them over from the server's core. */
+static inline unsigned memif_fetch(const struct memif *link, unsigned most)
 {
-	return atomic_load_explicit(&link->region->inward.tail, memory_order_acquire) - link->read;
-}
+	const struct memif_ring *ring = &link->region->inward;
+	uint16_t arrived = atomic_load_explicit(&ring->tail, memory_order_acquire) - link->read;
+	unsigned count = MIN(arrived, most);
 
-static inline const uint8_t *memif_peek(const struct memif *link, unsigned ahead)
-{
-	return link->region->inward_buffers[(link->read + ahead) % MEMIF_SLOTS];
+	for (unsigned i = 0; i < count; i++) {
+		unsigned slot = (link->read + i) % MEMIF_SLOTS;
+
+		__builtin_prefetch(&ring->descriptors[slot], 1);
+		__builtin_prefetch(link->region->inward_buffers[slot]);
+	}
+	for (unsigned i = 0; i < count; i++) {
+		unsigned slot = (link->read + i) % MEMIF_SLOTS;
+
+		for (unsigned offset = CACHE_LINE_BYTES; offset < ring->descriptors[slot].length;
+		     offset += CACHE_LINE_BYTES)
+			__builtin_prefetch(link->region->inward_buffers[slot] + offset);
+	}
+	return count;
 }
 
 /* The frame stays valid until memif_publish. */
@@ -95,4 +119,27 @@ static inline void memif_publish(struct memif *link)
 	atomic_store_explicit(&link->region->inward.head, link->read + MEMIF_SLOTS,
 			      memory_order_release);
 	atomic_store_explicit(&link->region->outward.head, link->written, memory_order_release);
+	link->published = link->written;
+	if (link->serve)
+		link->serve(link);
+}
+
+/* Times that the server was given more frames, and those at which it had less than a burst left. */
+struct memif_top_ups {
+	uint64_t all;
+	uint64_t late;
+};
+
+/* Call it just before memif_publish. */
+static inline void memif_count_top_up(const struct memif *link, struct memif_top_ups *top_ups)
+{
+	uint16_t unpublished = link->written - link->published;
+
+	top_ups->all++;
+	top_ups->late += memif_backlog(link) - unpublished < MEMIF_SERVER_BURST;
+}
+
+static inline bool memif_starved_server(const struct memif_top_ups *top_ups)
+{
+	return top_ups->late > top_ups->all / 10;
 }

@@ -1,39 +1,70 @@
-/* Plays conversations against a server, and checks each reply before it counts it. */
+/* What the ways of playing have in common: an order goes in, and a score comes out. */
 #pragma once
 
-#include "memif.h"
+#include "crowd.h"
+#include "segment.h"
 
-enum script {
-	SCRIPT_ECHO,     /* a frame of the least size, which comes back as it went */
-	SCRIPT_IGNORED,  /* a SYN from a blacklisted address, which gets nothing */
-	SCRIPT_SYN,      /* a SYN and its SYN-ACK */
-	SCRIPT_REFUSED,  /* SYN, ACK, request and FIN; SYN-ACK, refusal and ACK */
-	SCRIPT_ADMITTED, /* SYN, ACK, request, and a reset once the request is acknowledged */
-};
+#define PLAY_BURST 32
+/* Only a failure waits this long. */
+#define PLAY_PATIENCE_NS (10 * NS_PER_S)
 
-struct work {
-	const char *name;
-	enum script script;
-	const char *item;
-	const char *status_line; /* how the refusal starts */
-	const char *body;        /* and how it ends */
-};
+#define SOLD_OUT_STATUS SPAN("HTTP/1.1 410 ")
+#define SOLD_OUT_BODY SPAN("{\"error\":\"sold_out\"}")
 
-/* The clients. They last from one play to the next, so that no conversation is repeated. */
-struct crowd {
-	unsigned address_bits; /* there are 2^bits of them, and as many on the blacklist */
-	uint64_t conversations;
+/* No conversation starts after either bound. */
+struct order {
+	uint64_t most_ns;
+	uint64_t most_conversations;
+	uint64_t per_second; /* for a flood */
 };
 
 struct score {
-	uint64_t conversations;
-	uint64_t packets; /* that the server took */
-	uint64_t replies; /* each of them checked */
+	uint64_t started;
+	uint64_t conversations; /* that were played to their end; in a proxied play, requests */
+	uint64_t packets;       /* sent to the server */
+	uint64_t replies;       /* each of them checked */
 	uint64_t elapsed_ns;
-	uint64_t top_ups;      /* times that the server was given more frames */
-	uint64_t late_top_ups; /* those at which it had less than a burst left */
+	bool was_the_limit; /* the generator, and not the server */
 };
 
-/* Until either bound. Exits with a description at the first wrong or missing reply. */
-struct score play(struct memif *link, struct crowd *crowd, const struct work *work,
-		  uint64_t most_ns, uint64_t most_conversations);
+/* A client's segments. The request's item is left blank. */
+struct client_segments {
+	struct segment_template syn, ack, request, fin, reset;
+};
+
+static inline void client_segments_prepare(struct client_segments *segments)
+{
+	segment_prepare(&segments->syn, SEGMENT_SYN, SEGMENT_SYN_OPTIONS);
+	segment_prepare(&segments->ack, SEGMENT_ACK, SPAN(""));
+	segment_prepare(&segments->request, SEGMENT_ACK | SEGMENT_PSH, SPAN(REQUEST));
+	segment_leave_blank(&segments->request, REQUEST_OFFSET(ITEM));
+	segment_prepare(&segments->fin, SEGMENT_ACK | SEGMENT_FIN, SPAN(""));
+	segment_prepare(&segments->reset, SEGMENT_RST, SPAN(""));
+}
+
+static inline struct segment_end client_from(struct tour *tour, uint32_t sequence)
+{
+	uint32_t address = tour_next(tour);
+
+	return (struct segment_end){
+		.address = address,
+		.peer_address = htonl(SERVER_ADDRESS),
+		.port = tour->port,
+		.peer_port = htons(SERVER_PORT),
+		.sequence = sequence,
+	};
+}
+
+static inline bool starts_with(struct span text, struct span start)
+{
+	return text.length >= start.length && memcmp(text.data, start.data, start.length) == 0;
+}
+
+static inline bool ends_with(struct span text, struct span end)
+{
+	return text.length >= end.length &&
+	       memcmp(text.data + text.length - end.length, end.data, end.length) == 0;
+}
+
+/* For "%.*s": as much of a payload as tells one reply from another. */
+#define STATUS_OF(payload) (int)MIN((payload).length, sizeof("HTTP/1.1 200") - 1), (payload).data

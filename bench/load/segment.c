@@ -1,13 +1,5 @@
 #include "segment.h"
 
-#include <net/ethernet.h>
-
-/* bench/servers.py configures the gateway to match. */
-#define SERVER_MAC 0x02, 0, 0, 0, 0, 0x01
-#define ROUTER_MAC 0x02, 0, 0, 0, 0, 0x02
-#define SERVER_ADDRESS 0xc6120001 /* 198.18.0.1 */
-#define SERVER_PORT 80
-
 #define IP_OFFSET offsetof(struct segment, version_and_length)
 #define ADDRESSES_OFFSET offsetof(struct segment, source)
 #define TCP_OFFSET offsetof(struct segment, source_port)
@@ -15,22 +7,23 @@
 #define PLAIN_IPV4 0x45
 #define DONT_FRAGMENT 0x4000
 
-static uint64_t add_up(const void *frame, size_t start, size_t end)
+/* `start` is even. Reads whole words, so up to 7 bytes past the end, which every buffer has. */
+static inline uint64_t add_up(const void *frame, size_t start, size_t end)
 {
 	const uint8_t *bytes = frame;
-	uint64_t sum = 0;
-	uint32_t word;
+	unsigned __int128 sum = 0;
+	uint64_t word;
 
 	for (; start + sizeof(word) <= end; start += sizeof(word)) {
 		memcpy(&word, bytes + start, sizeof(word));
 		sum += word;
 	}
-	for (; start < end; start++)
-		sum += htons(start % 2 ? bytes[start] : bytes[start] << 8);
-	return sum;
+	memcpy(&word, bytes + start, sizeof(word));
+	sum += word & ~(UINT64_MAX << (end - start) * 8);
+	return (uint64_t)(sum >> 32) + (uint32_t)sum;
 }
 
-static uint64_t tcp_sum(const void *frame, size_t end)
+static inline uint64_t tcp_sum(const void *frame, size_t end)
 {
 	return add_up(frame, ADDRESSES_OFFSET, end) + htons(IPPROTO_TCP) + htons(end - TCP_OFFSET);
 }
@@ -40,7 +33,10 @@ void segment_prepare(struct segment_template *template, uint8_t flags, struct sp
 	size_t end = sizeof(struct segment) + tail.length;
 	size_t option_bytes = flags & SEGMENT_SYN ? tail.length : 0;
 
-	*template = (struct segment_template){.length = MAX(end, ETH_ZLEN)};
+	*template = (struct segment_template){
+		.length = MAX(end, ETH_ZLEN),
+		.sequence_span = segment_sequence_span(flags, span_after(tail, option_bytes)),
+	};
 	template->header = (struct segment){
 		.destination_mac = {SERVER_MAC},
 		.source_mac = {ROUTER_MAC},
@@ -50,8 +46,6 @@ void segment_prepare(struct segment_template *template, uint8_t flags, struct sp
 		.fragment = htons(DONT_FRAGMENT),
 		.time_to_live = 57,
 		.protocol = IPPROTO_TCP,
-		.destination = htonl(SERVER_ADDRESS),
-		.destination_port = htons(SERVER_PORT),
 		.header_words = (TCP_HEADER_BYTES + option_bytes) / 4 << 4,
 		.flags = flags,
 		.window = htons(64240),
@@ -59,6 +53,12 @@ void segment_prepare(struct segment_template *template, uint8_t flags, struct sp
 	span_put((char *)template->tail, tail);
 	template->ip_sum = add_up(template, IP_OFFSET, TCP_OFFSET);
 	template->tcp_sum = tcp_sum(template, end);
+}
+
+void segment_leave_blank(struct segment_template *template, size_t offset)
+{
+	memset(template->tail + offset, 0, REQUEST_NUMBER_BYTES);
+	template->tcp_sum = tcp_sum(template, IP_OFFSET + ntohs(template->header.ip_length));
 }
 
 bool segment_verify(const struct segment *segment, uint32_t length, struct span *payload)
@@ -71,8 +71,6 @@ bool segment_verify(const struct segment *segment, uint32_t length, struct span 
 	*payload = (struct span){(const char *)segment + start, end - start};
 	return segment->ether_type == htons(ETHERTYPE_IP) &&
 	       segment->version_and_length == PLAIN_IPV4 && segment->protocol == IPPROTO_TCP &&
-	       segment->source == htonl(SERVER_ADDRESS) &&
-	       segment->source_port == htons(SERVER_PORT) &&
 	       segment_fold(add_up(segment, IP_OFFSET, TCP_OFFSET)) == 0 &&
 	       segment_fold(tcp_sum(segment, end)) == 0;
 }

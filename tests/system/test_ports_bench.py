@@ -1,37 +1,61 @@
-"""The benchmark counts only what it has checked. Nothing here depends on speed."""
+"""The packet-level rows count only what they have checked. Nothing here depends on speed."""
+
+import os
+from bisect import bisect
+from ipaddress import ip_network
 
 import pytest
 
-from bench.measure import measure_round
+from bench.memif import WORKS, staged
 from bench.section import Plan
-from bench.servers import LIMITED_ITEM, bouncing, last_two_cpus, serving
+from bench.tables import LIMITED_ITEM, ON_SALE_ITEM, SOLD_OUT_ITEM, printed
 from lab.process import LabError
 
 CONVERSATIONS = 3000
-GENERATOR_CPU, SERVER_CPU = last_two_cpus()
+CPUS = sorted(os.sched_getaffinity(0))
 PLAN = Plan(rounds=1, seconds=30, conversations=CONVERSATIONS, address_bits=10,
-            refusals_per_second=3_000_000, server_cpu=SERVER_CPU, generator_cpu=GENERATOR_CPU)
+            refusals_per_second=200_000, server_cpu=CPUS[-1], generator_cpu=CPUS[0])
 
 pytestmark = pytest.mark.driver("dpdk")
 
 
-def test_a_short_run_checks_every_reply(lab):
-    samples = measure_round(lab, PLAN)
-    per_conversation = {work: (each.packets / CONVERSATIONS, each.checked_replies / CONVERSATIONS)
-                        for work, each in samples.items()}
-    assert per_conversation == {"bounce": (1, 1), "blacklisted": (1, 0), "syn": (1, 1),
-                                "sold_out": (4, 3), "rate_limited": (4, 3)}
+def test_the_full_tables_have_their_sizes_and_no_entry_hides_another():
+    lines = printed("blacklist", 20).split()
+    cidrs = sorted((int(each[0]), int(each[-1]))
+                   for each in (ip_network(line) for line in lines if "/" in line))
+    assert (len(set(lines)), len(cidrs)) == (2**20 + 100_000, 100_000)
+    assert all(earlier[1] < later[0] for earlier, later in zip(cidrs, cidrs[1:]))
+    for address in (int(ip_network(line)[0]) for line in lines[:2**20:100]):
+        first, last = cidrs[bisect(cidrs, (address, 2**32)) - 1]
+        assert not first <= address <= last
+    items = set(printed("sold_out", 20).split())
+    assert len(items) == 10_000
+    assert items & {SOLD_OUT_ITEM, ON_SALE_ITEM, LIMITED_ITEM} == {SOLD_OUT_ITEM}
 
 
-def test_the_generator_does_not_take_an_echo_for_an_answer(lab):
-    with pytest.raises(LabError, match="expected a SYN-ACK"):
-        with bouncing(lab, PLAN) as (generator, _):
-            generator.play("syn", PLAN.seconds, 1)
+def test_every_memif_row_plays_and_the_gateway_counts_the_same(lab):
+    with staged(lab, PLAN) as stage:
+        scores = {work: stage.measure(work, slices=1)[0].score for work in WORKS}
+    assert {(each.conversations, each.lost) for each in scores.values()} == {(CONVERSATIONS, 0)}
+    del scores["proxied"]
+    assert {work: (each.packets / CONVERSATIONS, each.replies / CONVERSATIONS)
+            for work, each in scores.items()} == {
+        "blacklisted": (1, 0), "syn": (1, 1), "sold_out": (4, 3), "rate_limited": (4, 3)}
 
 
-def test_the_generator_does_not_take_one_refusal_for_another(lab):
-    with pytest.raises(LabError, match="expected the refusal.*HTTP/1.1 410"):
-        with serving(lab, PLAN) as (generator, gateway):
-            gateway.may_crash = True
-            gateway.cli("soldout", LIMITED_ITEM)
-            generator.play("rate_limited", PLAN.seconds, 1)
+def test_neither_an_echo_nor_another_refusal_is_taken_for_the_answer(lab):
+    with staged(lab, PLAN) as stage:
+        stage.gateway.may_crash = True  # memif's driver does not survive its client
+        stage.gateway.cli("soldout", LIMITED_ITEM)
+        with pytest.raises(LabError, match="expected a SYN-ACK"):
+            stage.loop_load.play("syn", PLAN.seconds, 1)
+        with pytest.raises(LabError, match="expected the refusal.*HTTP/1.1 410"):
+            stage.gateway_load.play("rate_limited", PLAN.seconds, 1)
+
+
+def test_a_refusal_is_not_taken_for_the_backends_reply(lab):
+    with staged(lab, PLAN) as stage:
+        stage.gateway.may_crash = True
+        stage.gateway.cli("soldout", ON_SALE_ITEM)
+        with pytest.raises(LabError, match="expected the backend's reply.*HTTP/1.1 410"):
+            stage.gateway_load.play("proxied", PLAN.seconds, CONVERSATIONS)

@@ -1,0 +1,166 @@
+"""Rushgate over memif, beside a loop that only bounces frames.
+
+What a frame costs between two cores drifts from second to second, above all on a virtual machine.
+So both servers stay up and take turns in short slices, the other being stopped meanwhile.
+"""
+
+import json
+import math
+import os
+import signal
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Iterator, Sequence
+
+from bench.generator import Generator, Score
+from bench.section import BUSY_NS, Contender, Plan, Row, at_least
+from bench.servers import memif_device, running, serving
+from lab.gateway import Gateway, Json
+from lab.network import Lab
+from lab.process import LabError, Process
+
+SLICE_S = 0.1
+
+
+@dataclass(frozen=True)
+class Work:
+    title: str
+    share_of_bounce: float  # the target
+    witness: tuple[str, str]  # the counter in `rushgate stats` that rises with each conversation
+    counts_requests: bool = False  # and not packets
+
+
+WORKS = {
+    "blacklisted": Work("Blacklisted packets dropped", 0.9, ("drops", "blacklisted")),
+    "syn": Work("SYNs answered", 0.7, ("events", "syns_answered")),
+    "sold_out": Work("Conversations refused: sold out", 0.55, ("requests", "sold_out")),
+    "rate_limited": Work("Conversations refused: rate-limited", 0.55, ("requests", "rate_limited")),
+    "proxied": Work("Keep-alive requests proxied", 1 / 20, ("requests", "admitted"), True),
+}
+
+
+@dataclass(frozen=True)
+class Sample:
+    score: Score
+    busy_ns: int
+
+
+@contextmanager
+def stopped(pid: int) -> Iterator[None]:
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.kill(pid, signal.SIGCONT)
+
+
+@dataclass
+class Stage:
+    """Both servers, each with a generator."""
+
+    plan: Plan
+    loop: Process
+    loop_load: Generator
+    gateway: Gateway
+    gateway_load: Generator
+
+    def measure(self, work: str, slices: int) -> tuple[Sample, Sample]:
+        """The gateway's sample, and the loop's."""
+        bounds = self.plan.seconds / slices, math.ceil(self.plan.conversations / slices)
+        dataplane = self.gateway.status()["dataplane"]["pid"]
+        before = self.gateway.stats()
+        played, bounced = [], []
+        for _ in range(slices):
+            with stopped(dataplane):
+                bounced.append(self.loop_load.play("bounce", *bounds))
+            with stopped(self.loop.pid):
+                played.append(self.gateway_load.play(work, *bounds))
+        score = Score.total(played)
+        return (Sample(score, self._confirm(work, score, before)),
+                Sample(Score.total(bounced), self._take_loop_counts()["busy_ns"]))
+
+    def _take_loop_counts(self) -> Json:
+        seen = len(self.loop.log)
+        self.loop.send_signal(signal.SIGUSR1)
+        self.loop.wait_until(lambda: self.loop.log[seen:].endswith("}\n"), "the loop's counts")
+        return dict(json.loads(self.loop.log.splitlines()[-1]))
+
+    def _confirm(self, work: str, score: Score, before: Json) -> int:
+        """Holds the gateway's counters against the score. Returns its busy time."""
+        self.gateway.status()  # answered only after the lcore has ended its turn, and counted it
+        after = self.gateway.stats()
+
+        def rise(group: str, name: str) -> int:
+            return int(after[group][name] - before[group][name])
+
+        counted = rise(*WORKS[work].witness), rise("events", "frames_received")
+        played = score.conversations, score.packets
+        if counted != played:
+            raise LabError(f"{work}: the generator played {played} conversations and packets, and"
+                           f" the gateway counted {counted}")
+        return rise("events", "busy_ns")
+
+
+@contextmanager
+def staged(lab: Lab, plan: Plan) -> Iterator[Stage]:
+    """The limited item's only token has been spent."""
+    with ExitStack() as generators, ExitStack() as servers:
+        def connect(socket: str) -> Generator:
+            generator = Generator(lab.gateway, plan, "memif", socket)
+            generators.callback(generator.close)
+            return generator
+
+        gateway = servers.enter_context(serving(lab, plan, {"device": memif_device("gateway")}))
+        loop = servers.enter_context(running(lab, plan, "rushgate-bounce", memif_device("loop")))
+        stage = Stage(plan, loop, connect("loop"), gateway, connect("gateway"))
+        stage.gateway_load.play("admitted", seconds=30, conversations=1)
+        # On the server's CPU, this process could stop it in the middle of a busy turn.
+        servers.callback(os.sched_setaffinity, 0, os.sched_getaffinity(0))
+        os.sched_setaffinity(0, {plan.generator_cpu})
+        yield stage
+
+
+def contender(name: str, samples: Sequence[Sample], counts_requests: bool = False) -> Contender:
+    scores = [each.score for each in samples]
+    packet_rates = [each.packets / each.elapsed_ns * 1e9 for each in scores]
+    rates = [each.per_second for each in scores]
+    details: dict[str, Sequence[float]] = {
+        BUSY_NS: [each.busy_ns / each.score.packets for each in samples]}
+    if counts_requests:
+        details["busy ns/request"] = [each.busy_ns / each.score.conversations for each in samples]
+    elif scores[0].packets > scores[0].conversations:
+        details["conversations/s"] = rates
+    return Contender(name, rates if counts_requests else packet_rates, details,
+                     Score.total(scores).was_the_limit)
+
+
+def check_memory_of_refusals(plan: Plan, samples: Sequence[Sample]) -> None:
+    """A table too small to keep its promise would be cheaper than an honest one."""
+    rate = max(each.score.per_second for each in samples)
+    if rate > plan.refusals_per_second:
+        raise LabError(f"{rate:,.0f} refusals a second outran the table that remembers them:"
+                       " raise --refusals-per-second")
+
+
+def chosen_works() -> list[str]:
+    names = os.environ.get("RUSHGATE_WORKS", " ".join(WORKS)).split()
+    if unknown := set(names) - set(WORKS):
+        raise LabError(f"RUSHGATE_WORKS has {unknown.pop()}: choose from {' '.join(WORKS)}")
+    return names
+
+
+def measure(plan: Plan) -> Iterator[Row]:
+    names = chosen_works()
+    slices = math.ceil(plan.seconds / SLICE_S)
+    with Lab() as lab, staged(lab, plan) as stage:
+        for name in names:
+            work = WORKS[name]
+            with stopped(stage.loop.pid):
+                stage.gateway_load.play(name, SLICE_S, plan.conversations)  # to warm up
+            played, bounced = zip(*(stage.measure(name, slices) for _ in range(plan.rounds)))
+            if name in ("sold_out", "rate_limited"):
+                check_memory_of_refusals(plan, played)
+            yield Row(work.title, "memif",
+                      "requests/s; loop: packets/s" if work.counts_requests else "packets/s",
+                      [contender("Rushgate", played, work.counts_requests)],
+                      [contender("bounce loop", bounced)], target=at_least(work.share_of_bounce))
