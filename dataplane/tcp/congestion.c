@@ -80,6 +80,20 @@ void congestion_on_loss(struct congestion *congestion, uint32_t mss)
 	congestion->epoch_ns = 0;
 }
 
+/*
+ * Slow start overshoots by up to double, and CUBIC's share of that would still overflow the path
+ * and lose the repairs too. So the share is taken of what got through, counting at least half.
+ */
+void congestion_on_more_loss(struct congestion *congestion, uint32_t lost, uint32_t mss)
+{
+	uint32_t least = MAX((uint32_t)((float)congestion->last_peak * CUBIC_BETA / 2), 2 * mss);
+
+	if (congestion->window <= least)
+		return;
+	congestion->window -= MIN((uint32_t)((float)lost * CUBIC_BETA), congestion->window - least);
+	congestion->threshold = congestion->window;
+}
+
 /* Section 4.8. */
 void congestion_on_timeout(struct congestion *congestion, uint32_t mss, bool is_recovering)
 {

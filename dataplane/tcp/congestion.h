@@ -21,6 +21,8 @@ void congestion_grow(struct congestion *congestion, uint32_t acknowledged, uint3
 		     uint32_t rtt_us, uint64_t now_ns);
 
 void congestion_on_loss(struct congestion *congestion, uint32_t mss);
+/* Further bytes have turned out to be lost while that loss is being repaired. */
+void congestion_on_more_loss(struct congestion *congestion, uint32_t lost, uint32_t mss);
 /* A timeout in a recovery that has already lowered the threshold does not lower it again. */
 void congestion_on_timeout(struct congestion *congestion, uint32_t mss, bool is_recovering);
 /* After a pause longer than the retransmission timeout (RFC 5681 section 4.1). */

@@ -69,7 +69,7 @@ enum tcp_alarm {
 
 enum tcp_repair {
 	TCP_REPAIR_NONE,
-	TCP_REPAIR_FAST,    /* the congestion window stands still */
+	TCP_REPAIR_FAST,    /* the congestion window does not grow */
 	TCP_REPAIR_TIMEOUT, /* it grows by slow start */
 };
 

@@ -54,8 +54,3 @@ static inline uint32_t flight_size(const struct tcp_sender *send)
 {
 	return send->next - send->unacknowledged;
 }
-
-static inline uint32_t range_length(struct sequence_range range)
-{
-	return range.end - range.start;
-}

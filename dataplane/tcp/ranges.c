@@ -34,6 +34,18 @@ bool range_set_add(struct range_set *set, struct buffer_pool *pool, struct seque
 	return true;
 }
 
+void range_set_make_room(struct range_set *set)
+{
+	uint32_t shortest = 0;
+
+	if (set->count < MOST_RANGES)
+		return;
+	for (uint32_t i = 1; i < set->count; i++)
+		if (range_length(set->ranges[i]) < range_length(set->ranges[shortest]))
+			shortest = i;
+	shift(set, shortest + 1, shortest);
+}
+
 void range_set_clear(struct range_set *set, struct buffer_pool *pool)
 {
 	if (set->ranges)

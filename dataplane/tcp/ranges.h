@@ -12,8 +12,16 @@ struct range_set {
 	uint32_t count;
 };
 
+static inline uint32_t range_length(struct sequence_range range)
+{
+	return range.end - range.start;
+}
+
 /* Joins the range with those it touches. False when there is no room for it. */
 bool range_set_add(struct range_set *set, struct buffer_pool *pool, struct sequence_range range);
+
+/* If the set is full, forgets its shortest range. */
+void range_set_make_room(struct range_set *set);
 
 /* Forgets everything before `sequence`. */
 void range_set_trim(struct range_set *set, struct buffer_pool *pool, uint32_t sequence);

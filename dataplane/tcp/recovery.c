@@ -108,10 +108,16 @@ static void note_sacks(struct tcp_stack *stack, struct tcp_endpoint *endpoint,
 	for (unsigned i = 0; endpoint->permits_sack && i < options->sack_count; i++) {
 		struct sequence_range block = options->sacks[i];
 
-		if (flight_size(send) > 0 &&
-		    sequence_within(block.start, send->unacknowledged + 1, send->next) &&
-		    sequence_within(block.end, block.start, send->next) && block.start != block.end)
+		if (flight_size(send) == 0 || block.start == block.end ||
+		    !sequence_within(block.start, send->unacknowledged + 1, send->next) ||
+		    !sequence_within(block.end, block.start, send->next))
+			continue;
+
+		/* Forgetting an old block costs a resend; ignoring new ones would stall us. */
+		if (!range_set_add(sacked, &stack->buffers, block)) {
+			range_set_make_room(sacked);
 			range_set_add(sacked, &stack->buffers, block);
+		}
 	}
 }
 
@@ -176,7 +182,13 @@ static void follow_sacks(struct tcp_endpoint *endpoint)
 	struct tcp_recovery *recovery = &endpoint->recovery;
 	uint32_t highest = highest_sacked(endpoint);
 
-	recovery->lost_until = sequence_max(recovery->lost_until, highest);
+	if (sequence_before(recovery->lost_until, highest)) {
+		if (recovery->repair == TCP_REPAIR_FAST)
+			congestion_on_more_loss(&endpoint->congestion,
+						not_sacked(endpoint, recovery->lost_until, highest),
+						endpoint->send.mss);
+		recovery->lost_until = highest;
+	}
 
 	/* Data sent well after the latest retransmission has arrived, so that was lost as well. */
 	if (recovery->sacked.count > 0 && recovery->resent_until != endpoint->send.unacknowledged &&
