@@ -34,9 +34,9 @@ def describe_row(row: Row) -> Json:
 
 def format_number(value: float) -> str:
     """Three significant digits or so, without an exponent."""
-    if abs(value) >= 1000:
-        return f"{value:,.0f}"
-    return f"{value:.{1 if abs(value) >= 100 else 2 if abs(value) >= 0.1 or not value else 3}f}"
+    size = abs(value)
+    decimals = 0 if size >= 1000 or not size else 1 if size >= 10 else 2 if size >= 0.1 else 3
+    return f"{value:,.{decimals}f}"
 
 
 def format_verdict(target: Json | None, met: bool | None) -> str:
@@ -77,3 +77,14 @@ def format_section(section: Json) -> str:
     if section["error"]:
         parts.append(f"FAILED: {section['error']}")
     return "\n\n".join(parts)
+
+
+def rows_of(report: Json) -> list[Json]:
+    return [row for section in report["sections"].values() for row in section["rows"]]
+
+
+def format_summary(report: Json) -> str:
+    judged = [row for row in rows_of(report) if row["target"]]
+    missed = [f"- {row['title']} ({row['link']})" for row in judged if not row["met"]]
+    count = f"{len(judged) - len(missed)} of {len(judged)} targets are met."
+    return f"{count} Missed:\n\n" + "\n".join(missed) if missed else count

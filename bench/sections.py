@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from bench import goodput, memif
+from bench import flood, goodput, memif, wrk
 from bench.section import Measure
 
 
@@ -14,5 +14,7 @@ class Section:
 
 SECTIONS = {
     "memif": Section("Packets over memif", memif.measure),
+    "wrk": Section("Open connections, beside the peers", wrk.measure),
+    "flood": Section("Buyers during a flood", flood.measure),
     "goodput": Section("Downloads over a long path", goodput.measure),
 }

@@ -52,7 +52,7 @@ test_differential() {
 
 test_system() {
 	require_root "making network namespaces"
-	need build lab demo system
+	need build lab demo system bench
 	install_release
 	configure_sanitized build-tsan thread
 	quietly meson install -C build-tsan
