@@ -33,12 +33,13 @@ struct socket_address {
 
 static inline struct address address_from_ipv4(uint32_t network_order)
 {
-	return (struct address){.words = {0, 0, htonl(0xffff), network_order}};
+	/* By halves, as it will be read: a load that spans two fresh stores would stall. */
+	return (struct address){.halves = {0, (uint64_t)network_order << 32 | htonl(0xffff)}};
 }
 
 static inline bool address_is_ipv4(const struct address *address)
 {
-	return address->halves[0] == 0 && address->words[2] == htonl(0xffff);
+	return LIKELY((address->halves[0] | (address->words[2] ^ htonl(0xffff))) == 0);
 }
 
 static inline bool address_equal(const struct address *a, const struct address *b)

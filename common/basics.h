@@ -12,6 +12,11 @@
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 
+/* Compiles a hot function with all that it calls inlined, but for what is OUT_OF_LINE. */
+#define ONE_PIECE __attribute__((flatten))
+/* For rare or long work that, inlined, would take registers from the common path. */
+#define OUT_OF_LINE __attribute__((noinline))
+
 #define CACHE_LINE_BYTES 64
 
 #define NS_PER_MS UINT64_C(1000000)

@@ -5,8 +5,6 @@
 
 #include "common/siphash.h"
 
-#define WITH_AES __attribute__((target("aes")))
-
 /* Reads up to 8 bytes as a little-endian word without touching what follows them. */
 static inline uint64_t load_partial(const uint8_t *bytes, size_t length)
 {
@@ -39,7 +37,7 @@ static inline __m128i block_of(uint64_t first, uint64_t second)
 	return _mm_set_epi64x((long long)second, (long long)first);
 }
 
-WITH_AES static inline __m128i aes_encrypt(const struct hash_key *key, __m128i block)
+static inline __m128i aes_encrypt(const struct hash_key *key, __m128i block)
 {
 	const __m128i *rounds = (const __m128i *)key->rounds;
 
@@ -51,7 +49,7 @@ WITH_AES static inline __m128i aes_encrypt(const struct hash_key *key, __m128i b
 }
 
 /* FIPS 197 section 5.2. */
-WITH_AES static void aes_expand_key(struct hash_key *key)
+static void aes_expand_key(struct hash_key *key)
 {
 	static const uint8_t round_constants[10] = {1, 2, 4, 8, 16, 32, 64, 128, 0x1b, 0x36};
 	__m128i *rounds = (__m128i *)key->rounds;
@@ -67,15 +65,21 @@ WITH_AES static void aes_expand_key(struct hash_key *key)
 	}
 }
 
-WITH_AES uint64_t hash_pair(const struct hash_key *key, uint64_t first, uint64_t second)
+OUT_OF_LINE ONE_PIECE static uint64_t sip_hash_pair(const struct hash_key *key, uint64_t first,
+						    uint64_t second)
+{
+	return sip_hash(key, first, (const uint8_t *)&second, sizeof(second));
+}
+
+uint64_t hash_pair(const struct hash_key *key, uint64_t first, uint64_t second)
 {
 	if (UNLIKELY(key->kind == HASH_SIPHASH))
-		return sip_hash(key, first, (const uint8_t *)&second, sizeof(second));
+		return sip_hash_pair(key, first, second);
 	return (uint64_t)_mm_cvtsi128_si64(aes_encrypt(key, block_of(first, second)));
 }
 
-WITH_AES uint64_t hash_bytes(const struct hash_key *key, uint64_t seed, const void *data,
-			     size_t length)
+OUT_OF_LINE uint64_t hash_bytes(const struct hash_key *key, uint64_t seed, const void *data,
+				size_t length)
 {
 	const uint8_t *bytes = length ? data : (const uint8_t *)"";
 

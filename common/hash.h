@@ -31,6 +31,9 @@ uint64_t hash_pair(const struct hash_key *key, uint64_t first, uint64_t second);
 /* Pass one result as the next call's `seed` to hash a list of parts without ambiguity. */
 uint64_t hash_bytes(const struct hash_key *key, uint64_t seed, const void *data, size_t length);
 
+/* 2^64 over the golden ratio. A product with it spreads any bits over the high ones. */
+#define HASH_SCATTER UINT64_C(0x9e3779b97f4a7c15)
+
 /* Maps the high 32 bits of a hash onto 0 to count - 1, without a division. */
 static inline uint32_t hash_reduce(uint64_t hash, uint32_t count)
 {

@@ -25,7 +25,7 @@ sources '*.py' ':!tests' | xargs -0 mypy --cache-dir=/dev/null
 echo "== clang-tidy"
 # Configured for its list of compiler commands, and never built.
 rm -rf build-lint
-CC=clang configure build-lint -Dtests=true -Dbench=true -Dfuzzers=true
+CC=clang configure build-lint -Dtests=true -Dbench=true -Dfuzzers=true -Db_lto=false
 return_builds
 sources '*.c' | xargs -0 -n 4 -P "$(nproc)" clang-tidy --quiet -p build-lint 2>&1 |
 	sed '/^[0-9]* warnings\? generated\.$/d'

@@ -20,7 +20,7 @@ usage() {
 configure_sanitized() {
 	need build unit
 	configure "$1" --prefix "$PWD/$1/prefix" -Dtests=true -Db_sanitize="$2" \
-		-Dbuildtype=debugoptimized
+		-Dbuildtype=debugoptimized -Db_lto=false
 }
 
 # run_meson_tests DIRECTORY ARGUMENT...: meson builds only what the chosen tests need.

@@ -101,9 +101,6 @@ static void prepare_stock_and_limits(const struct judge *judge, const struct key
 		refuse(prepared, REPLY_SOLD_OUT);
 	else if (awaits_body || claims == CLAIMS_AWAIT_BODY)
 		prepared->ruling.kind = RULING_NEEDS_BODY;
-
-	for (unsigned i = 0; i < prepared->bucket_count; i++)
-		buckets_prefetch(&judge->buckets, prepared->buckets[i].key);
 }
 
 void admit_prepare(const struct judge *judge, struct admit_workspace *workspace,
@@ -123,6 +120,12 @@ void admit_prepare(const struct judge *judge, struct admit_workspace *workspace,
 	else
 		prepare_stock_and_limits(judge, &reader, outcome == ROUTE_CHOSEN ? &match : NULL,
 					 prepared);
+}
+
+void admit_prefetch(const struct judge *judge, const struct admit_case *prepared)
+{
+	for (unsigned i = 0; i < prepared->bucket_count; i++)
+		buckets_prefetch(&judge->buckets, prepared->buckets[i].key);
 }
 
 struct ruling admit_decide(struct judge *judge, struct admit_workspace *workspace,

@@ -54,9 +54,10 @@ struct admit_case {
 	struct bucket_claim buckets[POLICY_MAX_REQUEST_LIMITS];
 };
 
-/* Two halves, so that a burst can prepare all its requests while their buckets are fetched. */
+/* In steps, so that a burst can fetch the buckets of all its requests at once. */
 void admit_prepare(const struct judge *judge, struct admit_workspace *workspace,
 		   const struct admit_request *request, struct admit_case *prepared);
+void admit_prefetch(const struct judge *judge, const struct admit_case *prepared);
 struct ruling admit_decide(struct judge *judge, struct admit_workspace *workspace,
 			   const struct admit_case *prepared, enum admit_mode mode,
 			   uint64_t now_ns);

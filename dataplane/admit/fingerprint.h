@@ -53,5 +53,5 @@ static inline uint64_t fingerprint_customer(const struct hash_key *key,
 /* Order matters. The parts are already keyed, so the mixing need not be. */
 static inline uint64_t fingerprint_join(uint64_t first, uint64_t second)
 {
-	return ((first << 29 | first >> 35) ^ second) * UINT64_C(0x9e3779b97f4a7c15);
+	return ((first << 29 | first >> 35) ^ second) * HASH_SCATTER;
 }

@@ -1,5 +1,6 @@
 #include "admit/key_set.h"
 
+#include <immintrin.h>
 #include <string.h>
 
 #include "common/memory.h"
@@ -44,15 +45,20 @@ static struct key_line *next_line(const struct key_set *set, struct key_line *li
 	return line + 1 == set->lines + set->line_count ? set->lines : line + 1;
 }
 
-/* Compares every slot: which one holds a key is a branch that no CPU can predict. */
-static inline bool line_holds(const struct key_line *line, uint64_t stored)
+/*
+ * Compares every word, two at a time: which one holds a key is a branch that no CPU can predict.
+ * On x86 an aligned vector load tears no word, though ThreadSanitizer cannot know that. `passed`
+ * is compared too, and is a small number that a fingerprint never is.
+ */
+__attribute__((no_sanitize("thread"))) static inline bool line_holds(const struct key_line *line,
+								     uint64_t stored)
 {
-	bool found = false;
+	const volatile __m128i *pairs = (const volatile __m128i *)line;
+	__m128i wanted = _mm_set1_epi64x((long long)stored);
 
-#pragma GCC unroll 7
-	for (unsigned i = 0; i < KEY_SET_LINE_KEYS; i++)
-		found |= line->keys[i] == stored;
-	return found;
+	return _mm_movemask_epi8(
+		_mm_cmpeq_epi64(pairs[0], wanted) | _mm_cmpeq_epi64(pairs[1], wanted) |
+		_mm_cmpeq_epi64(pairs[2], wanted) | _mm_cmpeq_epi64(pairs[3], wanted));
 }
 
 static bool line_replace(struct key_line *line, uint64_t old, uint64_t new)
@@ -66,19 +72,26 @@ static bool line_replace(struct key_line *line, uint64_t old, uint64_t new)
 	return false;
 }
 
+OUT_OF_LINE static bool later_line_holds(const struct key_set *set, struct key_line *line,
+					 uint64_t stored)
+{
+	/* In a tiny set, every line may have been passed. */
+	for (uint32_t left = set->line_count; left > 1 && line->passed > 0; left--) {
+		line = next_line(set, line);
+		if (line_holds(line, stored))
+			return true;
+	}
+	return false;
+}
+
 bool key_set_contains(const struct key_set *set, uint64_t key)
 {
 	struct key_line *line = home_line(set, key);
+	bool is_at_home = line_holds(line, stored_form(key));
 
-	/* In a tiny set, every line may have been passed. */
-	for (uint32_t left = set->line_count; left > 0; left--) {
-		if (line_holds(line, stored_form(key)))
-			return true;
-		if (LIKELY(line->passed == 0))
-			break;
-		line = next_line(set, line);
-	}
-	return false;
+	if (LIKELY(line->passed == 0))
+		return is_at_home;
+	return is_at_home || later_line_holds(set, line, stored_form(key));
 }
 
 enum set_addition key_set_add(struct key_set *set, uint64_t key)

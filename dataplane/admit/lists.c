@@ -72,8 +72,8 @@ void lists_destroy(struct lists *lists)
 }
 
 /*
- * Every frame pays this twice, to prefetch and to search. So IPv4 gets a keyed permutation rather
- * than AES: a secret odd multiplier is a universal hash, and no result is ever shown.
+ * Every frame pays this, so IPv4 gets a keyed permutation rather than AES: a secret odd multiplier
+ * is a universal hash, and no result is ever shown.
  */
 static inline uint64_t address_key(const struct lists *lists, const struct address *address)
 {
@@ -115,34 +115,64 @@ static inline bool edition_search(const struct lists *lists, const struct editio
 	return false;
 }
 
-void lists_prefetch(const struct lists *lists, const struct address *address)
-{
-	const struct edition *black = lists->by_id[LIST_BLACKLIST].live;
-	const struct edition *allowed = lists->by_id[LIST_ALLOWLIST].live;
-
-	if (has_singles(black) || has_singles(allowed)) {
-		uint64_t key = address_key(lists, address);
-
-		if (has_singles(black))
-			key_set_prefetch(&black->singles, key);
-		if (has_singles(allowed))
-			key_set_prefetch(&allowed->singles, key);
-	}
-	if (has_cidrs(black))
-		prefix_set_prefetch(&black->cidrs, address);
-	if (has_cidrs(allowed))
-		prefix_set_prefetch(&allowed->cidrs, address);
-}
-
 bool lists_allows(const struct lists *lists, const struct address *address)
 {
 	return edition_search(lists, lists->by_id[LIST_ALLOWLIST].live, address);
 }
 
-bool lists_blocks(const struct lists *lists, const struct address *address)
+OUT_OF_LINE bool lists_blocks(const struct lists *lists, const struct address *address)
 {
 	return edition_search(lists, lists->by_id[LIST_BLACKLIST].live, address) &&
 	       !lists_allows(lists, address);
+}
+
+static uint64_t search_singles(const struct lists *lists, const struct key_set *singles,
+			       const struct address *const *addresses, unsigned count)
+{
+	uint64_t keys[64], found = 0;
+
+	for (unsigned i = 0; i < count; i++) {
+		keys[i] = address_key(lists, addresses[i]);
+		key_set_prefetch(singles, keys[i]);
+	}
+	for (unsigned i = 0; i < count; i++)
+		found |= (uint64_t)key_set_contains(singles, keys[i]) << i;
+	return found;
+}
+
+/* As edition_search, for many addresses. */
+static uint64_t edition_search_all(const struct lists *lists, const struct edition *edition,
+				   const struct address *const *addresses, unsigned count)
+{
+	uint32_t turns = edition->turns;
+	bool searches_cidrs = has_cidrs(edition);
+	uint64_t found = 0;
+
+	for (unsigned i = 0; searches_cidrs && i < count; i++)
+		prefix_set_prefetch(&edition->cidrs, addresses[i]);
+	if (has_singles(edition))
+		found = search_singles(lists, &edition->singles, addresses, count);
+	for (unsigned i = 0; searches_cidrs && i < count; i++)
+		found |= (uint64_t)prefix_set_covers(&edition->cidrs, addresses[i]) << i;
+	if (LIKELY(turns == edition->turns))
+		return found;
+
+	/* One at a time, which a busy writer cannot keep overtaking. */
+	for (unsigned i = 0; i < count; i++)
+		found |= (uint64_t)edition_search(lists, edition, addresses[i]) << i;
+	return found;
+}
+
+uint64_t lists_block_which(const struct lists *lists, const struct address *const *addresses,
+			   unsigned count)
+{
+	uint64_t listed =
+		edition_search_all(lists, lists->by_id[LIST_BLACKLIST].live, addresses, count);
+
+	if (listed == 0)
+		return 0;
+	return listed &
+	       ~edition_search_all(lists, lists->by_id[LIST_ALLOWLIST].live, addresses, count);
 }
 
 bool lists_sold_out(const struct lists *lists, struct span item)

@@ -13,10 +13,11 @@ struct lists;
 struct lists *lists_create(const struct table_sizes *sizes, const struct hash_key *key);
 void lists_destroy(struct lists *lists);
 
-/* Starts fetching what lists_blocks will read. */
-void lists_prefetch(const struct lists *lists, const struct address *address);
 /* On the blacklist and not on the allowlist. */
 bool lists_blocks(const struct lists *lists, const struct address *address);
+/* A bit for each of up to 64 addresses that it blocks. They wait for memory together. */
+uint64_t lists_block_which(const struct lists *lists, const struct address *const *addresses,
+			   unsigned count);
 bool lists_allows(const struct lists *lists, const struct address *address);
 bool lists_sold_out(const struct lists *lists, struct span item);
 

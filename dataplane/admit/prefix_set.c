@@ -55,8 +55,9 @@ static uint64_t prefix_key(const struct prefix_set *set, const struct address *a
 }
 
 /* Fingerprints the address under each length in use from `shortest` on, and starts their lines. */
-static unsigned fetch_candidates(const struct prefix_set *set, const struct address *address,
-				 unsigned shortest, uint64_t keys[PREFIX_HOST_LENGTH])
+OUT_OF_LINE static unsigned fetch_candidates(const struct prefix_set *set,
+					     const struct address *address, unsigned shortest,
+					     uint64_t keys[PREFIX_HOST_LENGTH])
 {
 	const _Atomic uint64_t *in_use = set->lengths_in_use[family_of(address)];
 	unsigned count = 0;
@@ -74,8 +75,8 @@ static unsigned fetch_candidates(const struct prefix_set *set, const struct addr
 	return count;
 }
 
-static bool search_lengths(const struct prefix_set *set, const struct address *address,
-			   unsigned shortest)
+OUT_OF_LINE static bool search_lengths(const struct prefix_set *set, const struct address *address,
+				       unsigned shortest)
 {
 	uint64_t keys[PREFIX_HOST_LENGTH];
 	unsigned count = fetch_candidates(set, address, shortest, keys);

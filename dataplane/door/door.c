@@ -7,41 +7,28 @@
 void door_answer_syn(struct door *door, const struct visit *visit)
 {
 	const struct packet *packet = &visit->packet;
-	struct segment_options offer;
+	struct syn_options offer = segment_read_syn_options(packet, &visit->segment);
 
-	segment_read_options(packet, &visit->segment, &offer);
-	if (UNLIKELY(offer.syn.mss < SEGMENT_DEFAULT_MSS)) {
+	if (UNLIKELY(offer.mss < SEGMENT_DEFAULT_MSS)) {
 		count_drop(door->network->counters, DROP_TINY_MSS);
 		return;
 	}
 
-	struct syn_options answer = offer.syn;
+	struct syn_options answer = offer;
 	answer.mss = interface_mss(packet->interface, packet->is_ipv4);
 	answer.window_shift = SEGMENT_WINDOW_SHIFT;
 
 	/* Data in a SYN is not acknowledged, so the client sends it again after the handshake. */
 	struct segment reply = {
 		.sequence = cookie_make(&door->cookie_key, &packet->flow, visit->segment.sequence,
-					&offer.syn, door->network->now_ns),
+					&offer, door->network->now_ns),
 		.acknowledgement = visit->segment.sequence + 1,
 		.window = DOOR_WINDOW,
 		.flags = SEGMENT_SYN | SEGMENT_ACK,
-		.option_length = segment_write_syn_options(
-			segment_content_in(packet->frame, packet->interface, packet->is_ipv4),
-			&answer),
+		.option_length = segment_write_syn_options(segment_reply_content(packet), &answer),
 	};
 	segment_reply(packet, &reply);
 	count_event(door->network->counters, EVENT_SYNS_ANSWERED);
-}
-
-void door_prefetch(const struct door *door, const struct visit *visit)
-{
-	const struct segment *segment = &visit->segment;
-
-	if (segment->payload_length > 0)
-		spent_prefetch(&door->spent->admitted, visit->flow_hash, visit_cookie(visit));
-	if (segment->payload_length > 0 || segment->flags & SEGMENT_FIN)
-		spent_prefetch(&door->spent->refused, visit->flow_hash, visit_cookie(visit));
 }
 
 static bool is_first_data(const struct visit *visit)
@@ -68,7 +55,7 @@ static void prepare_case(struct door *door, struct visit *visit, const struct ht
 		.http = http,
 		.body = {body.data, is_whole ? head->content_length : 0},
 		.has_body = is_whole || head->framing == HTTP_NO_BODY,
-		.client_is_cleared = visit->is_cleared,
+		.client_is_cleared = !visit->is_blocked,
 	};
 	admit_prepare(door->judge, door->workspace, &request, &visit->request);
 }
@@ -84,7 +71,7 @@ static void settle_case(struct visit *visit, enum reply_kind reply)
 	};
 }
 
-static void read_request(struct door *door, struct visit *visit)
+OUT_OF_LINE ONE_PIECE static void read_request(struct door *door, struct visit *visit)
 {
 	struct span payload = segment_payload(&visit->packet, &visit->segment);
 	enum http_parse parse = HTTP_INCOMPLETE;
@@ -105,16 +92,33 @@ static void read_request(struct door *door, struct visit *visit)
 		settle_case(visit, http_reply_for_parse(parse));
 }
 
-void door_examine(struct door *door, struct visit *visit)
+bool door_examine(struct door *door, struct visit *visit)
 {
+	const struct segment *segment = &visit->segment;
+
+	if (UNLIKELY(segment->flags & (SEGMENT_RST | SEGMENT_SYN)))
+		return true;
 	visit->is_examined = true;
-	if (UNLIKELY(visit->segment.flags & (SEGMENT_RST | SEGMENT_SYN)))
-		return;
 	visit->stream_offset =
 		cookie_offset(&door->cookie_key, &visit->packet.flow, visit_cookie(visit),
-			      visit->segment.sequence, door->network->now_ns);
+			      segment->sequence, door->network->now_ns);
 	if (is_first_data(visit))
 		read_request(door, visit);
+	return visit->stream_offset != 0 || segment_end(segment) != segment->sequence;
+}
+
+void door_prefetch(const struct door *door, const struct visit *visit)
+{
+	if (!visit->is_examined)
+		return;
+	spent_prefetch(door->spent, visit->flow_hash, visit_cookie(visit));
+	if (is_first_data(visit))
+		admit_prefetch(door->judge, &visit->request);
+}
+
+OUT_OF_LINE static void examine_late(struct door *door, struct visit *visit)
+{
+	door_examine(door, visit);
 }
 
 /* Only a check: a connection asks the judge again, and spends the tokens then. */
@@ -172,7 +176,7 @@ enum door_outcome door_decide(struct door *door, struct visit *visit)
 	if (UNLIKELY(segment->flags & (SEGMENT_RST | SEGMENT_SYN)))
 		return DOOR_STRANGER;
 	if (UNLIKELY(!visit->is_examined))
-		door_examine(door, visit);
+		examine_late(door, visit);
 
 	if (is_first_data(visit))
 		return receive_first_data(door, visit);
@@ -206,7 +210,7 @@ void door_refuse_without_room(struct door *door, struct visit *visit)
 		refusal_give(door, visit, ruling, REFUSAL_BUILT_IN);
 }
 
-void door_dismiss(struct door *door, const struct visit *visit)
+OUT_OF_LINE void door_dismiss(struct door *door, const struct visit *visit)
 {
 	count_drop(door->network->counters, DROP_STRANGER);
 	if (segment_end(&visit->segment) != visit->segment.sequence)

@@ -3,8 +3,8 @@
  * where it lies in its first segment, and writes a refusal over it. It allocates nothing and sets
  * no timer. Each lcore owns one.
  *
- * A burst goes through door_prefetch, door_examine and door_decide, one step for all its segments
- * at a time, so that what the next step reads is already on its way from memory.
+ * A burst goes through door_examine, door_prefetch and door_decide, one step for all its segments
+ * at a time, so that what the last reads is fetched from memory together.
  */
 #pragma once
 
@@ -13,6 +13,17 @@
 #include "net/segment.h"
 #include "net/spent.h"
 
+/* Crosses any path. The door keeps nothing that "too big" could make it send again. */
+#define DOOR_MOST_REFUSAL_BYTES 1220
+
+/* A refusal as it was last sent. Nearly every refusal repeats a recent one. */
+struct refusal_text {
+	uint64_t identity; /* 0: none yet */
+	uint64_t checksum_sum;
+	uint16_t length;
+	_Alignas(CACHE_LINE_BYTES) char bytes[DOOR_MOST_REFUSAL_BYTES];
+};
+
 struct door {
 	struct network *network;
 	const struct policy *policy;
@@ -20,6 +31,7 @@ struct door {
 	struct admit_workspace *workspace;
 	struct spent_cookies *spent;
 	struct hash_key cookie_key;
+	struct refusal_text recent_refusals[16];
 };
 
 /* One client segment on its way through the engine. */
@@ -29,7 +41,7 @@ struct visit {
 	const struct policy_service *service;
 	uint64_t flow_hash;
 	bool is_from_proxy;
-	bool is_cleared; /* the lists were asked, and do not block the sender */
+	bool is_blocked; /* by the lists */
 
 	/* The door's own notes. */
 	bool is_examined;
@@ -53,9 +65,12 @@ static inline uint32_t visit_cookie(const struct visit *visit)
 
 void door_answer_syn(struct door *door, const struct visit *visit);
 
-/* For every other segment. Examining changes nothing, and door_decide does it if need be. */
+/*
+ * For every other segment. Examining changes nothing, and door_decide does it if need be. It
+ * returns false for the handshake's own ACK, which needs no decision.
+ */
+bool door_examine(struct door *door, struct visit *visit);
 void door_prefetch(const struct door *door, const struct visit *visit);
-void door_examine(struct door *door, struct visit *visit);
 enum door_outcome door_decide(struct door *door, struct visit *visit);
 
 void door_refuse_without_room(struct door *door, struct visit *visit);

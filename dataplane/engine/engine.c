@@ -1,8 +1,5 @@
 #include "common/memory.h"
 #include "engine/internal.h"
-#include "net/arp.h"
-#include "net/icmp.h"
-#include "net/ndp.h"
 #include "net/resolver.h"
 
 static struct table_sizes lcore_share(const struct settings *settings)
@@ -19,7 +16,6 @@ static void add_listeners(struct engine *engine, const struct settings *settings
 {
 	const struct policy *policy = engine->policy;
 
-	engine->listener_count = policy->listener_count;
 	for (uint16_t i = 0; i < policy->listener_count; i++) {
 		struct listener *listener = &engine->listeners[i];
 
@@ -67,7 +63,10 @@ struct engine *engine_create(const struct engine_settings *settings)
 		return NULL;
 	engine->policy = settings->policy;
 	engine->lists = settings->lists;
+	engine->end_stage = settings->end_stage;
 	add_listeners(engine, settings->settings);
+	for (unsigned i = 0; i < ENGINE_MAX_BURST; i++)
+		engine->senders[i] = &engine->visits[i].packet.flow.remote;
 
 	engine->network.counters = settings->counters;
 	engine->network.output = settings->output;
@@ -104,87 +103,39 @@ void engine_destroy(struct engine *engine)
 	table_free(engine);
 }
 
-/* A router's message can arrive on any queue, so it goes round until an lcore knows the flow. */
-static void receive_too_big(struct engine *engine, const struct packet *packet)
-{
-	struct too_big report;
-
-	if (!icmp_read_too_big(packet, &report)) {
-		count_drop(engine->network.counters, DROP_MALFORMED);
-		return;
-	}
-
-	struct tcp_endpoint *endpoint =
-		tcp_find(&engine->tcp, &report.flow, tcp_flow_hash(&engine->tcp, &report.flow));
-	if (endpoint)
-		tcp_lower_path_mtu(&engine->tcp, endpoint, report.sequence, report.mtu);
-	else if (!network_pass_on(&engine->network, packet->frame))
-		count_drop(engine->network.counters, DROP_STRANGER);
-}
-
-/* Only ping obeys the blacklist: public lists hold the private ranges of routers and neighbours. */
-static void receive_icmp(struct engine *engine, struct packet *packet)
-{
-	switch (icmp_classify(&engine->network, packet)) {
-	case ICMP_KIND_ECHO:
-		if (engine->policy->blacklist_action == BLACKLIST_DROP &&
-		    lists_blocks(engine->lists, &packet->flow.remote))
-			count_drop(engine->network.counters, DROP_BLACKLISTED);
-		else
-			icmp_answer_echo(&engine->network, packet);
-		break;
-	case ICMP_KIND_TOO_BIG:
-		receive_too_big(engine, packet);
-		break;
-	case ICMP_KIND_NEIGHBOUR:
-		ndp_receive(&engine->network, packet);
-		break;
-	case ICMP_KIND_DROPPED:
-		break;
-	}
-}
-
-/* True for a TCP segment that has further to go. */
-static bool sort_frame(struct engine *engine, struct frame *frame, struct visit *visit)
-{
-	struct packet *packet = &visit->packet;
-	enum drop_reason reason;
-
-	frame->fate = FRAME_FINISHED;
-	if (UNLIKELY(!packet_parse(packet, frame, &engine->network.interfaces[frame->port],
-				   &reason)))
-		count_drop(engine->network.counters, reason);
-	else if (LIKELY(packet->kind == PACKET_TCP))
-		return segment_sort(engine, visit);
-	else if (packet->kind == PACKET_ICMP)
-		receive_icmp(engine, packet);
-	else
-		arp_receive(&engine->network, packet);
-	return false;
-}
-
 static void settle(struct engine *engine)
 {
 	proxy_run(engine->proxy);
 	tcp_flush(&engine->tcp);
 }
 
-/* Step by step over the whole burst: each step prefetches what the next one reads. */
+static void end_stage(const struct engine *engine, enum engine_stage stage)
+{
+	if (UNLIKELY(engine->end_stage))
+		engine->end_stage(engine->network.output.context, stage);
+}
+
+/*
+ * Each stage goes over the whole burst. Its loop is short and does one kind of work, so the CPU
+ * predicts it, and waits for many packets' table lines at once.
+ */
 void engine_receive(struct engine *engine, struct frame *frames, unsigned count, uint64_t now_ns)
 {
-	struct visit *screened[ENGINE_MAX_BURST];
-	unsigned sorted_count = 0;
-	unsigned screened_count = 0;
+	struct visit_list syns, others;
 
 	engine->network.now_ns = now_ns;
-	for (unsigned i = 0; i < count; i++)
-		sorted_count += sort_frame(engine, &frames[i], &engine->visits[sorted_count]);
-	for (unsigned i = 0; i < sorted_count; i++)
-		if (segment_screen(engine, &engine->visits[i]))
-			screened[screened_count++] = &engine->visits[i];
-	for (unsigned i = 0; i < screened_count; i++)
-		segment_deliver(engine, screened[i]);
+	count = stage_sort(engine, frames, count);
+	end_stage(engine, STAGE_SORT);
+	stage_screen(engine, count, &syns, &others);
+	end_stage(engine, STAGE_SCREEN);
+	stage_answer_syns(engine, &syns);
+	end_stage(engine, STAGE_SYNS);
+	stage_examine(engine, &others);
+	end_stage(engine, STAGE_EXAMINE);
+	stage_deliver(engine, &others);
+	end_stage(engine, STAGE_DELIVER);
 	settle(engine);
+	end_stage(engine, STAGE_PROXY);
 }
 
 void engine_advance(struct engine *engine, uint64_t now_ns)

@@ -10,6 +10,22 @@
 
 #define ENGINE_MAX_BURST 32
 
+/* What a burst goes through, in order. */
+#define ENGINE_STAGES(X)                                           \
+	X(SORT, "read headers")                                    \
+	X(SCREEN, "search the blacklist")                          \
+	X(SYNS, "answer SYNs")                                     \
+	X(EXAMINE, "check sums and cookies, parse and route")      \
+	X(DELIVER, "judge and refuse, or deliver to a connection") \
+	X(PROXY, "proxy and send")
+
+enum engine_stage {
+#define X(id, title) STAGE_##id,
+	ENGINE_STAGES(X)
+#undef X
+	STAGE_COUNT
+};
+
 struct engine;
 
 /* What the pointers name must outlive the engine. */
@@ -24,6 +40,8 @@ struct engine_settings {
 	uint8_t lcore;                     /* from 0 to settings->lcore_count - 1 */
 	struct port_traits ports[SETTINGS_MAX_PORTS];
 	struct frame_output output;
+	/* Optional, for a driver that times the stages. It gets the output's context. */
+	void (*end_stage)(void *context, enum engine_stage stage);
 };
 
 /* NULL when memory is short. */

@@ -15,17 +15,45 @@ struct engine {
 	const struct policy *policy;
 	const struct lists *lists;
 	struct proxy *proxy;
-	uint16_t listener_count;
-	struct listener listeners[POLICY_MAX_LISTENERS];
+	void (*end_stage)(void *context, enum engine_stage stage);
+	struct listener listeners[POLICY_MAX_LISTENERS + 1]; /* up to one without a service */
 	struct door door;
 	struct spent_cookies spent;
 	struct visit visits[ENGINE_MAX_BURST];
+	const struct address *senders[ENGINE_MAX_BURST]; /* each points into its visit */
 	struct network network;
 	struct tcp_stack tcp;
 };
 
-/* segments.c: the three steps of a TCP segment. The first two return false once it is dealt with.
- */
-bool segment_sort(struct engine *engine, struct visit *visit);
-bool segment_screen(struct engine *engine, struct visit *visit);
-void segment_deliver(struct engine *engine, struct visit *visit);
+struct visit_list {
+	unsigned count;
+	struct visit *each[ENGINE_MAX_BURST];
+};
+
+/* Fills `visits` with the TCP segments among the frames, and returns how many. */
+unsigned stage_sort(struct engine *engine, struct frame *frames, unsigned count);
+/* Parts the first `count` visits into clients' SYNs and others, less what the blacklist drops. */
+void stage_screen(struct engine *engine, unsigned count, struct visit_list *syns,
+		  struct visit_list *others);
+void stage_answer_syns(struct engine *engine, const struct visit_list *syns);
+/* Leaves in the list, in their order, the segments that this lcore has yet to act on. */
+void stage_examine(struct engine *engine, struct visit_list *segments);
+void stage_deliver(struct engine *engine, const struct visit_list *segments);
+
+/* Returns false, for a caller that says whether a frame goes further. */
+static inline bool drop(struct engine *engine, enum drop_reason reason)
+{
+	count_drop(engine->network.counters, reason);
+	return false;
+}
+
+static inline bool drops_blacklisted(const struct engine *engine, const struct visit *visit)
+{
+	return engine->policy->blacklist_action == BLACKLIST_DROP && !visit->is_from_proxy;
+}
+
+static inline struct tcp_endpoint *find_endpoint(const struct engine *engine,
+						 const struct visit *visit)
+{
+	return tcp_find(&engine->tcp, &visit->packet.flow, visit->flow_hash);
+}

@@ -5,9 +5,6 @@
 
 #define CRLF SPAN("\r\n")
 
-/* For rare work that, inlined, would take registers from the common path. */
-#define OUT_OF_LINE __attribute__((noinline))
-
 enum http_class {
 	HTTP_TOKEN = 1,
 	HTTP_METHOD = 2, /* a token without lower case, which some backends would fold */

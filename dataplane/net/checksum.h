@@ -12,7 +12,9 @@ uint64_t checksum_sum_avx2(const void *data, size_t length);
 
 static inline uint64_t checksum_sum(const void *data, size_t length)
 {
-	if (length >= 96 && __builtin_cpu_supports("avx2"))
+	if (length == 0)
+		return 0;
+	if (length >= 48 && __builtin_cpu_supports("avx2"))
 		return checksum_sum_avx2(data, length);
 	return checksum_sum_scalar(data, length);
 }

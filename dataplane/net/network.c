@@ -7,14 +7,7 @@ void network_init(struct network *network, const struct port_traits traits[])
 	for (uint8_t port = 0; port < network->settings->port_count; port++) {
 		const struct port_settings *settings = &network->settings->ports[port];
 
-		network->interfaces[port] = (struct interface){
-			.settings = settings,
-			.traits = traits[port],
-			.vlan = settings->vlan,
-			.link_bytes = sizeof(struct ethernet_header) +
-				      (settings->vlan ? sizeof(struct vlan_tag) : 0),
-			.port = port,
-		};
+		interface_init(&network->interfaces[port], settings, &traits[port], port);
 		for (int ipv4 = 0; ipv4 < 2; ipv4++) {
 			struct next_hop hop = {.port = port};
 

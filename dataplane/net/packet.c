@@ -1,6 +1,5 @@
 #include "net/packet.h"
 
-#define HOP_LIMIT 64
 #define NEIGHBOUR_HOP_LIMIT 255 /* RFC 4861 section 7.1 */
 #define MOST_EXTENSION_HEADERS 4
 
@@ -107,6 +106,7 @@ bool packet_parse(struct packet *packet, struct frame *frame, const struct inter
 		return refuse(reason, DROP_BAD_SOURCE);
 
 	packet->frame = frame;
+	packet->is_plain = false;
 	packet->interface = interface;
 	packet->body = frame->data + link_bytes;
 	packet->body_length = (uint16_t)(frame->length - link_bytes);
@@ -149,20 +149,58 @@ uint8_t *packet_write_ethernet(struct frame *frame, const struct interface *inte
 	return frame->data + interface->link_bytes;
 }
 
+void interface_init(struct interface *interface, const struct port_settings *settings,
+		    const struct port_traits *traits, uint8_t port)
+{
+	uint8_t link[sizeof(struct ethernet_header) + sizeof(struct vlan_tag)] = {0};
+	const uint8_t anyone[MAC_BYTES] = {0};
+
+	*interface = (struct interface){
+		.settings = settings,
+		.traits = *traits,
+		.vlan = settings->vlan,
+		.link_bytes = settings->vlan ? sizeof(link) : sizeof(struct ethernet_header),
+		.port = port,
+	};
+	packet_write_ethernet(&(struct frame){.data = link}, interface, traits->mac, ETHER_IPV4);
+	memcpy(interface->outbound_link, link + MAC_BYTES, sizeof(interface->outbound_link));
+	memcpy(link + MAC_BYTES, anyone, MAC_BYTES);
+	memcpy(interface->inbound_link, link, sizeof(interface->inbound_link));
+
+	/* Of the source only its group bit matters, and of a tag only its id. */
+	const uint8_t mask[] = {0xff,
+				0xff,
+				0xff,
+				0xff,
+				0xff,
+				0xff,
+				1,
+				0,
+				0,
+				0,
+				0,
+				0,
+				0xff,
+				0xff,
+				settings->vlan ? VLAN_ID_MASK >> 8 : 0,
+				settings->vlan ? 0xff : 0};
+	memcpy(interface->inbound_link_mask, mask, sizeof(mask));
+}
+
 static void write_ipv4(struct ipv4_header *ip, const struct flow *flow, uint8_t protocol,
 		       size_t body_length, bool offloaded)
 {
 	uint16_t total_length = htons((uint16_t)(sizeof(*ip) + body_length));
 	/* Summed from the values: reading back what was just stored would stall. */
 	uint64_t sum = (uint64_t)htons(0x4500) + total_length + htons(IPV4_DONT_FRAGMENT) +
-		       htons(HOP_LIMIT << 8 | protocol) + flow->local.words[3] +
+		       htons(PACKET_HOP_LIMIT << 8 | protocol) + flow->local.words[3] +
 		       flow->remote.words[3];
 
 	*ip = (struct ipv4_header){
 		.version_and_words = 0x45,
 		.total_length = total_length,
 		.fragment = htons(IPV4_DONT_FRAGMENT),
-		.time_to_live = HOP_LIMIT,
+		.time_to_live = PACKET_HOP_LIMIT,
 		.protocol = protocol,
 		.checksum = offloaded ? 0 : checksum_finish(sum),
 		.source = flow->local.words[3],
@@ -176,7 +214,7 @@ static void write_ipv6(struct ipv6_header *ip, const struct flow *flow, uint8_t 
 	ip->version_and_label = htonl(6u << 28);
 	ip->payload_length = htons((uint16_t)body_length);
 	ip->next_header = protocol;
-	ip->hop_limit = protocol == IPPROTO_ICMPV6 ? NEIGHBOUR_HOP_LIMIT : HOP_LIMIT;
+	ip->hop_limit = protocol == IPPROTO_ICMPV6 ? NEIGHBOUR_HOP_LIMIT : PACKET_HOP_LIMIT;
 	memcpy(ip->source, flow->local.bytes, sizeof(ip->source));
 	memcpy(ip->destination, flow->remote.bytes, sizeof(ip->destination));
 }

@@ -6,6 +6,8 @@
 #include "net/checksum.h"
 #include "net/wire.h"
 
+#define PACKET_HOP_LIMIT 64
+
 /* One port, as the engine uses it. */
 struct interface {
 	const struct port_settings *settings;
@@ -13,7 +15,16 @@ struct interface {
 	uint16_t vlan;
 	uint8_t link_bytes; /* the Ethernet header, with its tag if any */
 	uint8_t port;
+
+	/* For plain.h: how a frame for us starts, and what follows the destination in one of ours.
+	 */
+	uint8_t inbound_link[16];
+	uint8_t inbound_link_mask[16];
+	uint8_t outbound_link[12];
 };
+
+void interface_init(struct interface *interface, const struct port_settings *settings,
+		    const struct port_traits *traits, uint8_t port);
 
 enum packet_kind {
 	PACKET_TCP,
@@ -32,6 +43,7 @@ struct packet {
 	uint8_t hop_limit;
 	bool is_ipv4;
 	bool is_for_group; /* sent to a broadcast or multicast MAC */
+	bool is_plain;     /* see plain.h */
 };
 
 /* False, with the reason, for a frame that is not a whole packet of a kind above for this port. */

@@ -1,5 +1,7 @@
 #include "net/segment.h"
 
+#include "net/plain.h"
+
 #define MOST_WINDOW_SHIFT 14 /* RFC 7323 section 2.3 */
 
 enum option_kind {
@@ -42,18 +44,13 @@ bool segment_parse(struct packet *packet, struct segment *segment)
 		.window = ntohs(tcp->window),
 		.payload_length = (uint16_t)(packet->body_length - header_bytes),
 		.option_length = (uint8_t)(header_bytes - sizeof(*tcp)),
-		.flags = tcp->flags & (SEGMENT_FIN | SEGMENT_SYN | SEGMENT_RST | SEGMENT_ACK),
+		.flags = tcp->flags & SEGMENT_HEEDED_FLAGS,
 	};
-	if (segment->flags & SEGMENT_SYN)
-		return tcp->source_port != 0 && !(segment->flags & (SEGMENT_FIN | SEGMENT_RST));
-	return segment->flags & (SEGMENT_ACK | SEGMENT_RST);
+	return segment_flags_make_sense(segment->flags, tcp->source_port);
 }
 
-bool segment_verify(const struct packet *packet, enum drop_reason *reason)
+OUT_OF_LINE static bool verify_any(const struct packet *packet, enum drop_reason *reason)
 {
-	if (packet->frame->checksum_verified)
-		return true;
-
 	const struct tcp_header *tcp = (const void *)packet->body;
 	uint64_t pseudo = packet_pseudo_header_sum(&packet->flow, IPPROTO_TCP, packet->body_length);
 	if (LIKELY(checksum_is_right(pseudo + checksum_sum(tcp, packet->body_length))))
@@ -65,43 +62,74 @@ bool segment_verify(const struct packet *packet, enum drop_reason *reason)
 	return false;
 }
 
-static void read_option(const uint8_t *option, struct segment_options *options)
+bool segment_verify(const struct packet *packet, enum drop_reason *reason)
 {
-	const uint8_t *value = option + 2;
-	unsigned length = option[1] - 2;
+	return packet->frame->checksum_verified ||
+	       LIKELY(packet->is_plain && plain_checksum_is_right(packet)) ||
+	       verify_any(packet, reason);
+}
 
-	if (option[0] == OPTION_MSS && length == 2) {
-		options->syn.mss = ntohs(load16(value));
-	} else if (option[0] == OPTION_WINDOW_SCALE && length == 1) {
-		options->syn.scales_window = true;
-		options->syn.window_shift = MIN(value[0], MOST_WINDOW_SHIFT);
-	} else if (option[0] == OPTION_SACK_PERMITTED && length == 0) {
-		options->syn.permits_sack = true;
-	} else if (option[0] == OPTION_SACK && length % 8 == 0) {
-		options->sack_count = length / 8; /* 40 bytes of options hold at most four */
-		for (unsigned i = 0; i < options->sack_count; i++, value += 8)
-			options->sacks[i] = (struct sequence_range){ntohl(load32(value)),
-								    ntohl(load32(value + 4))};
+struct option_list {
+	const uint8_t *next;
+	const uint8_t *end;
+};
+
+static struct option_list options_of(const struct packet *packet, const struct segment *segment)
+{
+	const uint8_t *first = packet->body + sizeof(struct tcp_header);
+
+	return (struct option_list){first, first + segment->option_length};
+}
+
+/* The next whole option: its kind, its length and its value. NULL when there is none. */
+static const uint8_t *take_option(struct option_list *list)
+{
+	for (; list->next + 1 < list->end; list->next++) {
+		const uint8_t *option = list->next;
+
+		if (option[0] == OPTION_NOTHING)
+			continue;
+		list->next += option[1];
+		return option[0] != OPTION_END && option[1] >= 2 && list->next <= list->end ? option
+											    : NULL;
 	}
+	return NULL;
+}
+
+struct syn_options segment_read_syn_options(const struct packet *packet,
+					    const struct segment *segment)
+{
+	struct syn_options offer = {.mss = SEGMENT_DEFAULT_MSS};
+	struct option_list list = options_of(packet, segment);
+
+	for (const uint8_t *option; (option = take_option(&list));) {
+		if (option[0] == OPTION_MSS && option[1] == 4) {
+			offer.mss = ntohs(load16(option + 2));
+		} else if (option[0] == OPTION_WINDOW_SCALE && option[1] == 3) {
+			offer.scales_window = true;
+			offer.window_shift = MIN(option[2], MOST_WINDOW_SHIFT);
+		} else if (option[0] == OPTION_SACK_PERMITTED && option[1] == 2) {
+			offer.permits_sack = true;
+		}
+	}
+	return offer;
 }
 
 void segment_read_options(const struct packet *packet, const struct segment *segment,
 			  struct segment_options *options)
 {
-	const uint8_t *option = packet->body + sizeof(struct tcp_header);
-	const uint8_t *end = option + segment->option_length;
+	struct option_list list = options_of(packet, segment);
 
-	options->syn = (struct syn_options){.mss = SEGMENT_DEFAULT_MSS};
 	options->sack_count = 0;
-	while (option < end && option[0] != OPTION_END) {
-		if (option[0] == OPTION_NOTHING) {
-			option++;
+	for (const uint8_t *option; (option = take_option(&list));) {
+		const uint8_t *block = option + 2;
+
+		if (option[0] != OPTION_SACK || option[1] % 8 != 2)
 			continue;
-		}
-		if (end - option < 2 || option[1] < 2 || option[1] > end - option)
-			return;
-		read_option(option, options);
-		option += option[1];
+		options->sack_count = option[1] / 8; /* 40 bytes of options hold at most four */
+		for (unsigned i = 0; i < options->sack_count; i++, block += 8)
+			options->sacks[i] = (struct sequence_range){ntohl(load32(block)),
+								    ntohl(load32(block + 4))};
 	}
 }
 
@@ -133,9 +161,9 @@ uint8_t segment_write_sacks(uint8_t *out, const struct sequence_range *blocks, u
 	return (uint8_t)(end - out);
 }
 
-void segment_write(struct frame *frame, const struct interface *interface,
-		   const uint8_t destination[MAC_BYTES], const struct flow *flow,
-		   const struct segment *segment)
+static void write_headers(struct frame *frame, const struct interface *interface,
+			  const uint8_t destination[MAC_BYTES], const struct flow *flow,
+			  const struct segment *segment, uint64_t content_sum)
 {
 	struct tcp_header *out =
 		(void *)packet_body_in(frame, interface, address_is_ipv4(&flow->local));
@@ -156,17 +184,48 @@ void segment_write(struct frame *frame, const struct interface *interface,
 	} else {
 		sum += (uint64_t)tcp.source_port + tcp.destination_port + tcp.sequence +
 		       tcp.acknowledgement + htons(tcp.words << 8 | tcp.flags) + tcp.window;
-		tcp.checksum = checksum_finish(sum + checksum_sum(out + 1, content_bytes));
+		tcp.checksum = checksum_finish(sum + content_sum);
 	}
 	*out = tcp;
 	packet_write_ip(frame, interface, destination, flow, IPPROTO_TCP,
 			sizeof(tcp) + content_bytes);
 }
 
+ONE_PIECE void segment_write(struct frame *frame, const struct interface *interface,
+			     const uint8_t destination[MAC_BYTES], const struct flow *flow,
+			     const struct segment *segment)
+{
+	uint64_t content_sum = 0;
+
+	if (!interface->traits.checksum_offload)
+		content_sum = checksum_sum(
+			segment_content_in(frame, interface, address_is_ipv4(&flow->local)),
+			segment->option_length + segment->payload_length);
+	write_headers(frame, interface, destination, flow, segment, content_sum);
+}
+
+OUT_OF_LINE static void reply_to_any(const struct packet *packet, struct segment reply,
+				     uint64_t content_sum)
+{
+	write_headers(packet->frame, packet->interface, packet->reply_mac, &packet->flow, &reply,
+		      content_sum);
+	packet->frame->fate = FRAME_REPLY;
+}
+
+void segment_reply_summed(const struct packet *packet, const struct segment *reply,
+			  uint64_t content_sum)
+{
+	if (LIKELY(packet->is_plain))
+		plain_reply(packet, reply, content_sum);
+	else
+		reply_to_any(packet, *reply, content_sum);
+}
+
 void segment_reply(const struct packet *packet, const struct segment *reply)
 {
-	segment_write(packet->frame, packet->interface, packet->reply_mac, &packet->flow, reply);
-	packet->frame->fate = FRAME_REPLY;
+	segment_reply_summed(packet, reply,
+			     checksum_sum(segment_reply_content(packet),
+					  reply->option_length + reply->payload_length));
 }
 
 void segment_reply_reset(const struct packet *packet, const struct segment *offender)

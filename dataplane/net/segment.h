@@ -34,7 +34,6 @@ struct sequence_range {
 };
 
 struct segment_options {
-	struct syn_options syn;
 	unsigned sack_count;
 	struct sequence_range sacks[SEGMENT_MAX_SACK_BLOCKS];
 };
@@ -58,6 +57,15 @@ static inline uint32_t sequence_max(uint32_t a, uint32_t b)
 static inline uint32_t sequence_min(uint32_t a, uint32_t b)
 {
 	return sequence_before(a, b) ? a : b;
+}
+
+#define SEGMENT_HEEDED_FLAGS (SEGMENT_FIN | SEGMENT_SYN | SEGMENT_RST | SEGMENT_ACK)
+
+static inline bool segment_flags_make_sense(uint8_t flags, uint16_t source_port)
+{
+	if (flags & SEGMENT_SYN)
+		return source_port != 0 && !(flags & (SEGMENT_FIN | SEGMENT_RST));
+	return flags & (SEGMENT_ACK | SEGMENT_RST);
 }
 
 /* The sequence number after the segment's last. */
@@ -87,6 +95,8 @@ uint64_t flow_hash(const struct hash_key *key, const struct flow *flow, uint32_t
 bool segment_parse(struct packet *packet, struct segment *segment);
 bool segment_verify(const struct packet *packet, enum drop_reason *reason);
 /* Unknown options are skipped; a broken one ends the list. */
+struct syn_options segment_read_syn_options(const struct packet *packet,
+					    const struct segment *segment);
 void segment_read_options(const struct packet *packet, const struct segment *segment,
 			  struct segment_options *options);
 
@@ -95,6 +105,14 @@ static inline uint8_t *segment_content_in(const struct frame *frame,
 					  const struct interface *interface, bool ipv4)
 {
 	return packet_body_in(frame, interface, ipv4) + sizeof(struct tcp_header);
+}
+
+/* The same, for a reply that is written over the packet. */
+static inline uint8_t *segment_reply_content(const struct packet *packet)
+{
+	if (LIKELY(packet->is_plain))
+		return packet->body + sizeof(struct tcp_header);
+	return segment_content_in(packet->frame, packet->interface, packet->is_ipv4);
 }
 
 /* Each returns the length written, a multiple of four. */
@@ -108,6 +126,9 @@ void segment_write(struct frame *frame, const struct interface *interface,
 
 /* The same, over the packet's own frame, which then goes back to its sender. */
 void segment_reply(const struct packet *packet, const struct segment *reply);
+/* The same, for a caller that knows the checksum_sum of the options and payload. */
+void segment_reply_summed(const struct packet *packet, const struct segment *reply,
+			  uint64_t content_sum);
 
 /* Answers a segment that belongs to no connection (RFC 9293 section 3.10.7.1). */
 void segment_reply_reset(const struct packet *packet, const struct segment *offender);

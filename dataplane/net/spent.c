@@ -12,41 +12,57 @@
 /* Only a client that picks its cookies on purpose puts this many into one group. */
 #define MOST_IN_GROUP 8
 
-static bool log_init(struct spent_log *log, uint32_t capacity)
+static struct spent_log log_create(uint32_t capacity, uint8_t first_chain, uint8_t chain_count)
 {
-	*log = (struct spent_log){
-		.chains = table_allocate(capacity, sizeof(*log->chains)),
-		.entries = table_allocate(capacity, sizeof(*log->entries)),
+	return (struct spent_log){
+		.first_chain = first_chain,
+		.chain_count = chain_count,
+		.entries = table_allocate(capacity, sizeof(struct spent_cookie)),
 		.capacity = capacity,
 		.next_number = capacity + 1, /* so that number 0 is already too old */
 	};
-	return log->chains && log->entries;
 }
 
 bool spent_cookies_init(struct spent_cookies *spent, uint32_t refusals_per_second,
 			uint32_t admissions_per_second)
 {
-	return log_init(&spent->refused, refusals_per_second * REFUSAL_MEMORY_S) &&
-	       log_init(&spent->admitted, admissions_per_second * COOKIE_LIFETIME_S);
+	uint32_t refusals = refusals_per_second * REFUSAL_MEMORY_S;
+	uint32_t admissions = admissions_per_second * COOKIE_LIFETIME_S;
+	/* A fair share of each line, and lines enough for a chain an entry. */
+	uint8_t share = 1 + (SPENT_LINE_CHAINS - 1) * refusals / ((uint64_t)refusals + admissions);
+	uint8_t rest = SPENT_LINE_CHAINS - share;
+	uint32_t line_count = MAX(howmany(refusals, share), howmany(admissions, rest));
+
+	spent->refused = log_create(refusals, 0, share);
+	spent->admitted = log_create(admissions, share, rest);
+	spent->refused.line_count = spent->admitted.line_count = line_count;
+	spent->refused.lines = spent->admitted.lines =
+		table_allocate(line_count, sizeof(struct spent_line));
+	return spent->refused.lines && spent->refused.entries && spent->admitted.entries;
 }
 
 void spent_cookies_free(struct spent_cookies *spent)
 {
-	table_free(spent->refused.chains);
+	table_free(spent->refused.lines);
 	table_free(spent->refused.entries);
-	table_free(spent->admitted.chains);
 	table_free(spent->admitted.entries);
 }
 
 /* The flow's hash is secret, which makes it a safe multiplier for the client's own cookie. */
 static inline uint64_t group_hash(uint64_t flow_hash, uint32_t cookie)
 {
-	return (flow_hash | 1) * (((uint64_t)(cookie >> GROUP_BITS) << 1 | 1) * 0x9e3779b97f4a7c15);
+	return (flow_hash | 1) * (((uint64_t)(cookie >> GROUP_BITS) << 1 | 1) * HASH_SCATTER);
+}
+
+static inline struct spent_line *line_of(const struct spent_log *log, uint64_t group)
+{
+	return &log->lines[hash_reduce(group, log->line_count)];
 }
 
 static inline struct spent_chain *chain_of(const struct spent_log *log, uint64_t group)
 {
-	return &log->chains[hash_reduce(group, log->capacity)];
+	return &line_of(log, group)
+			->chains[log->first_chain + hash_reduce(group << 37, log->chain_count)];
 }
 
 static inline uint32_t filter_bit(uint64_t group)
@@ -90,9 +106,9 @@ static inline const struct spent_cookie *newest_in_group(const struct spent_log 
 	return chain->filter & filter_bit(group) ? follow(log, chain->newest, age, now_ns) : NULL;
 }
 
-void spent_prefetch(const struct spent_log *log, uint64_t flow_hash, uint32_t cookie)
+void spent_prefetch(const struct spent_cookies *spent, uint64_t flow_hash, uint32_t cookie)
 {
-	__builtin_prefetch(chain_of(log, group_hash(flow_hash, cookie)));
+	__builtin_prefetch(line_of(&spent->refused, group_hash(flow_hash, cookie)));
 }
 
 const struct spent_cookie *spent_find(const struct spent_log *log, uint64_t flow_hash,

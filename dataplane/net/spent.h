@@ -33,8 +33,18 @@ struct spent_chain {
 	uint32_t filter; /* one bit set for each entry since the chain was last empty */
 };
 
+#define SPENT_LINE_CHAINS (CACHE_LINE_BYTES / sizeof(struct spent_chain))
+
+/* The two logs divide each line between them, so one fetch serves a cookie's search in both. */
+struct spent_line {
+	struct spent_chain chains[SPENT_LINE_CHAINS];
+};
+
 struct spent_log {
-	struct spent_chain *chains;
+	struct spent_line *lines;
+	uint32_t line_count;
+	uint8_t first_chain; /* in each line */
+	uint8_t chain_count;
 	struct spent_cookie *entries;
 	uint32_t capacity;
 	uint32_t next_slot;
@@ -51,7 +61,7 @@ bool spent_cookies_init(struct spent_cookies *spent, uint32_t refusals_per_secon
 			uint32_t admissions_per_second);
 void spent_cookies_free(struct spent_cookies *spent);
 
-void spent_prefetch(const struct spent_log *log, uint64_t flow_hash, uint32_t cookie);
+void spent_prefetch(const struct spent_cookies *spent, uint64_t flow_hash, uint32_t cookie);
 
 /* The entry of this very cookie, or NULL. */
 const struct spent_cookie *spent_find(const struct spent_log *log, uint64_t flow_hash,

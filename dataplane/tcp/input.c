@@ -37,7 +37,6 @@ static void take_window(struct tcp_sender *send, uint32_t sequence, uint32_t win
 static void input_syn_sent(struct tcp_stack *stack, struct tcp_endpoint *endpoint,
 			   const struct packet *packet, const struct segment *segment)
 {
-	struct segment_options options;
 
 	if (!(segment->flags & SEGMENT_ACK) || segment->acknowledgement != endpoint->send.next) {
 		/* This clears an earlier connection on these ports, which the backend still has. */
@@ -51,9 +50,9 @@ static void input_syn_sent(struct tcp_stack *stack, struct tcp_endpoint *endpoin
 	if (!(segment->flags & SEGMENT_SYN))
 		return;
 
-	segment_read_options(packet, segment, &options);
-	options.syn.mss = MAX(options.syn.mss, LEAST_BACKEND_MSS);
-	tcp_establish(stack, endpoint, segment->sequence + 1, &options.syn);
+	struct syn_options offer = segment_read_syn_options(packet, segment);
+	offer.mss = MAX(offer.mss, LEAST_BACKEND_MSS);
+	tcp_establish(stack, endpoint, segment->sequence + 1, &offer);
 	take_window(&endpoint->send, segment->sequence, segment->window);
 	if (endpoint->rtt.is_timing)
 		rtt_finish_timing(&endpoint->rtt, stack->network->now_ns);

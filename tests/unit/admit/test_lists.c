@@ -25,8 +25,11 @@ static bool blocked(const char *text)
 {
 	struct address address = address_of(text);
 
-	lists_prefetch(lists, &address);
-	return lists_blocks(lists, &address);
+	const struct address *burst[] = {&address, &address};
+	bool is_blocked = lists_blocks(lists, &address);
+
+	assert_int_equal(lists_block_which(lists, burst, 2), is_blocked ? 3 : 0);
+	return is_blocked;
 }
 
 static void the_allowlist_beats_the_blacklist(void **state)
