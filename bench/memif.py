@@ -5,7 +5,6 @@ So both servers stay up and take turns in short slices, the other being stopped 
 """
 
 import json
-import math
 import os
 import signal
 from contextlib import ExitStack, contextmanager
@@ -14,12 +13,10 @@ from typing import Iterator, Sequence
 
 from bench.generator import Generator, Score
 from bench.section import BUSY_NS, Contender, Plan, Row, at_least
-from bench.servers import memif_device, running, serving
+from bench.servers import SLICE_S, memif_device, running, serving, slices_of, stopped
 from lab.gateway import Gateway, Json
 from lab.network import Lab
 from lab.process import LabError, Process
-
-SLICE_S = 0.1
 
 
 @dataclass(frozen=True)
@@ -45,15 +42,6 @@ class Sample:
     busy_ns: int
 
 
-@contextmanager
-def stopped(pid: int) -> Iterator[None]:
-    os.kill(pid, signal.SIGSTOP)
-    try:
-        yield
-    finally:
-        os.kill(pid, signal.SIGCONT)
-
-
 @dataclass
 class Stage:
     """Both servers, each with a generator."""
@@ -64,13 +52,12 @@ class Stage:
     gateway: Gateway
     gateway_load: Generator
 
-    def measure(self, work: str, slices: int) -> tuple[Sample, Sample]:
+    def measure(self, work: str) -> tuple[Sample, Sample]:
         """The gateway's sample, and the loop's."""
-        bounds = self.plan.seconds / slices, math.ceil(self.plan.conversations / slices)
         dataplane = self.gateway.status()["dataplane"]["pid"]
         before = self.gateway.stats()
         played, bounced = [], []
-        for _ in range(slices):
+        for bounds in slices_of(self.plan):
             with stopped(dataplane):
                 bounced.append(self.loop_load.play("bounce", *bounds))
             with stopped(self.loop.pid):
@@ -151,13 +138,12 @@ def chosen_works() -> list[str]:
 
 def measure(plan: Plan) -> Iterator[Row]:
     names = chosen_works()
-    slices = math.ceil(plan.seconds / SLICE_S)
     with Lab() as lab, staged(lab, plan) as stage:
         for name in names:
             work = WORKS[name]
             with stopped(stage.loop.pid):
                 stage.gateway_load.play(name, SLICE_S, plan.conversations)  # to warm up
-            played, bounced = zip(*(stage.measure(name, slices) for _ in range(plan.rounds)))
+            played, bounced = zip(*(stage.measure(name) for _ in range(plan.rounds)))
             if name in ("sold_out", "rate_limited"):
                 check_memory_of_refusals(plan, played)
             yield Row(work.title, "memif",

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from bench import flood, goodput, memif, wrk
+from bench import flood, goodput, memif, veth, wrk
 from bench.section import Measure
 
 
@@ -14,6 +14,7 @@ class Section:
 
 SECTIONS = {
     "memif": Section("Packets over memif", memif.measure),
+    "veth": Section("Conversations over a veth", veth.measure),
     "wrk": Section("Open connections, beside the peers", wrk.measure),
     "flood": Section("Buyers during a flood", flood.measure),
     "goodput": Section("Downloads over a long path", goodput.measure),

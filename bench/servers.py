@@ -1,5 +1,8 @@
 """Rushgate with the benchmark's tables, and the yardsticks that it is measured beside."""
 
+import math
+import os
+import signal
 from contextlib import ExitStack, contextmanager
 from typing import Iterator, Sequence
 
@@ -9,6 +12,9 @@ from lab.gateway import Gateway, Json, program, shop_config
 from lab.network import Lab
 from lab.process import Argument, Process, wait_until
 from lab.servers import Redis
+
+SLICE_S = 0.1
+LEAST_IN_SLICE = 10_000
 
 ROUTES: list[Json] = [
     {"name": "buy", "path": "/buy", "item": "query:sku",
@@ -62,3 +68,19 @@ def running(lab: Lab, plan: Plan, name: str, argument: Argument) -> Iterator[Pro
         yield process
     finally:
         process.stop()
+
+
+@contextmanager
+def stopped(pid: int) -> Iterator[None]:
+    """Keeps a polling server off its CPU while another has its turn."""
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.kill(pid, signal.SIGCONT)
+
+
+def slices_of(plan: Plan) -> list[tuple[float, int]]:
+    """The seconds and the conversations that bound each of a sample's turns."""
+    count = math.ceil(min(plan.seconds / SLICE_S, plan.conversations / LEAST_IN_SLICE))
+    return [(plan.seconds / count, plan.conversations // count)] * count

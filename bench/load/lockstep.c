@@ -7,6 +7,8 @@
 
 /* Each has at most two frames on the outward ring, so that ring cannot overflow. */
 #define MOST_OPEN (MEMIF_SLOTS / 2 - PLAY_BURST)
+/* Each look at the ring's ends waits for the other core, so it must pay for many frames. */
+#define POURED_AT_ONCE 128
 
 enum awaited {
 	AWAITS_ECHO,
@@ -171,9 +173,10 @@ static bool pour(struct player *player)
 {
 	while (memif_fetch(player->link, 1))
 		take_reply(player);
-	if (memif_backlog(player->link) > MEMIF_SLOTS - 2 * PLAY_BURST || player->unstarted == 0)
+	if (memif_backlog(player->link) > MEMIF_SLOTS - MEMIF_WRITE_AHEAD - POURED_AT_ONCE ||
+	    player->unstarted == 0)
 		return false;
-	for (unsigned i = 0; i < PLAY_BURST && player->unstarted > 0; i++)
+	for (unsigned i = 0; i < POURED_AT_ONCE && player->unstarted > 0; i++)
 		start_conversation(player);
 	return true;
 }

@@ -13,7 +13,7 @@
 #define MEMIF_SLOTS (1 << MEMIF_SLOT_BITS)
 /* An odd number of lines, or the frames' first lines would compete for a few sets of the cache. */
 #define MEMIF_BUFFER_BYTES (25 * CACHE_LINE_BYTES)
-#define MEMIF_WRITE_AHEAD 16
+#define MEMIF_WRITE_AHEAD 32
 #define MEMIF_SERVER_BURST 32
 
 struct memif_descriptor {
