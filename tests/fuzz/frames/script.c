@@ -28,6 +28,9 @@ static const char *const phrases[] = {
 	"HTTP/1.0 200 OK\r\n\r\n",
 	"HTTP/1.1 103 Hints\r\n\r\n",
 	"HTTP/1.1 101 Switching\r\n" UPGRADE,
+	"POST /order " HOST "Content-Type: application/json\r\nContent-Length: 9000\r\n\r\n",
+	"POST /buy/1 " HOST "Expect: 100-continue\r\nContent-Length: 9\r\n\r\n",
+	"0\r\nA",
 };
 
 static struct span script;

@@ -73,7 +73,8 @@ static void accept_server(struct peer *peer)
 	*peer = peer_server(choices & 2 ? UINT32_MAX - 50 : 0);
 	choose_options(peer, choices);
 	peer->header.tcp.mss = 8 * draw();
-	peer_accept(peer);
+	if (!(choices & 1)) /* or else a later step answers the SYN, in any way it likes */
+		peer_accept(peer);
 	peer->header.tcp.mss = UINT16_MAX;
 }
 

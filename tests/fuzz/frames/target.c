@@ -27,6 +27,7 @@ static void open_scene(void)
 				"trusted_proxies: 198.19.128.0/17, client_from: proxy_protocol,",
 			.top_keys = "sizes: {head_bytes: 8000, inspected_body_bytes: 8000}",
 		});
+	scene.neighbours_are_silent = choices & 16;
 	scene_restart((struct box_options){
 		.lcores = choices & 2 ? 2 : 1,
 		.steers_flows = choices & 4,
@@ -63,6 +64,7 @@ static void check_buyer_is_served(void)
 	struct peer buyer = peer_client(LAST_BUYER, false, 0);
 
 	box_starve(scene.box, false);
+	scene.neighbours_are_silent = false;
 	sleep_for(COOKIE_LIFETIME_S);
 	scene_forget();
 	watch_trust(&buyer.header.source);

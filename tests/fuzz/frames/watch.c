@@ -31,7 +31,10 @@ static void check(const struct packet *packet)
 {
 	bool is_for_server = packet->kind == PACKET_TCP &&
 			     packet->tcp.source_port != SERVICE_PORT && !(packet->tcp.flags & RST);
+	struct address neighbour;
 
+	if (network_asks_for(packet, &neighbour))
+		return;
 	if (is_for_server)
 		CHECK(box_requests(scene.box, VERDICT_ADMITTED) > 0,
 		      "a server heard from the box before any request was admitted");
