@@ -64,6 +64,7 @@ def test_an_ipv6_backend_beyond_the_router_serves_both_families(lab, start_gatew
 
 def test_a_tagged_port_speaks_and_hears_only_its_vlan(lab, backend, start_gateway):
     trunk = Trunk(lab, lab.gateway, vlan=7)
+    lab.gateway.run("ethtool", "--offload", "eth0", "rxvlan", "off")
     gateway = start_gateway([BUY], ports=[{**port_configs(lab)[0], "vlan": 7}],
                             servers=[endpoint(server, BACKEND_PORT)
                                      for server in (lab.backends[0], lab.backends6[0])])
