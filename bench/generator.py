@@ -10,7 +10,7 @@ from bench.section import Plan
 from lab.gateway import program
 from lab.host import Host
 from lab.network import Lab
-from lab.process import LabError
+from lab.process import Argument, LabError
 
 ROUTER_MAC = "02:00:00:00:01:02"  # as in bench/load/segment.h
 
@@ -40,38 +40,46 @@ class Score:
                    sum(each.was_the_limit for each in scores) > len(scores) / 2)
 
 
-class Generator:
-    def __init__(self, host: Host, plan: Plan, *link: str) -> None:
-        command = host.command("taskset", "--cpu-list", plan.generator_cpu,
-                               program("rushgate-load"), plan.address_bits, *link)
+class Player:
+    """A program that prints "ready", and then a line for each line that it is given."""
+
+    def __init__(self, command: Sequence[Argument]) -> None:
         self._process = subprocess.Popen(
             [str(word) for word in command], stdin=subprocess.PIPE, stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT, text=True, start_new_session=True)
-        self._read("ready")
+        self.read("ready")
 
-    def start(self, work: str, seconds: float, conversations: int, per_second: float = 0) -> None:
-        """It ends by itself at either bound. Only the work "flood" has a rate."""
-        print(work, round(seconds * 1000), conversations, round(per_second),
-              file=self._process.stdin, flush=True)
+    def write(self, *words: Argument) -> None:
+        print(*words, file=self._process.stdin, flush=True)
 
-    def finish(self) -> Score:
-        return Score(**json.loads(self._read("{")))
-
-    def play(self, work: str, seconds: float, conversations: int) -> Score:
-        self.start(work, seconds, conversations)
-        return self.finish()
+    def read(self, start: str) -> str:
+        assert self._process.stdout
+        line: str = self._process.stdout.readline()
+        if not line.startswith(start):
+            raise LabError(line.strip() or f"the generator exited {self._process.wait()}")
+        return line
 
     def close(self) -> None:
         """On memif, only after the server has stopped: see bench/load/main.c."""
         with self._process:
             self._process.terminate()
 
-    def _read(self, start: str) -> str:
-        assert self._process.stdout
-        line: str = self._process.stdout.readline()
-        if not line.startswith(start):
-            raise LabError(line.strip() or f"rushgate-load exited {self._process.wait()}")
-        return line
+
+class Generator(Player):
+    def __init__(self, host: Host, plan: Plan, *link: str) -> None:
+        super().__init__(host.command("taskset", "--cpu-list", plan.generator_cpu,
+                                      program("rushgate-load"), plan.address_bits, *link))
+
+    def start(self, work: str, seconds: float, conversations: int, per_second: float = 0) -> None:
+        """It ends by itself at either bound. Only the work "flood" has a rate."""
+        self.write(work, round(seconds * 1000), conversations, round(per_second))
+
+    def finish(self) -> Score:
+        return Score(**json.loads(self.read("{")))
+
+    def play(self, work: str, seconds: float, conversations: int) -> Score:
+        self.start(work, seconds, conversations)
+        return self.finish()
 
 
 @contextmanager

@@ -53,7 +53,7 @@ static void respond(struct responder *responder)
 	const struct segment *segment = veth_read(&responder->link, &length);
 	struct span payload;
 
-	if (!segment_verify(segment, length, &payload))
+	if (!segment_is_sound(segment, length, &payload))
 		return;
 	struct segment_end end = segment_answerer(segment, payload);
 	const struct segment_template *template = choose(responder, segment->flags, payload, &end);

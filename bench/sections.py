@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from bench import flood, goodput, memif, veth, wrk
+from bench import flood, footprint, goodput, in_memory, memif, veth, wrk
 from bench.section import Measure
 
 
@@ -18,4 +18,6 @@ SECTIONS = {
     "wrk": Section("Open connections, beside the peers", wrk.measure),
     "flood": Section("Buyers during a flood", flood.measure),
     "goodput": Section("Downloads over a long path", goodput.measure),
+    "engine": Section("The engine alone, in memory", in_memory.measure),
+    "footprint": Section("Memory", footprint.measure),
 }

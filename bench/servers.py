@@ -4,7 +4,7 @@ import math
 import os
 import signal
 from contextlib import ExitStack, contextmanager
-from typing import Iterator, Sequence
+from typing import Iterator
 
 from bench.section import Plan
 from bench.tables import write_tables
@@ -34,9 +34,18 @@ def veth_port(driver: str) -> Json:
     return {"driver": driver, "device": "net_af_xdp0,iface=eth0" if driver == "dpdk" else "eth0"}
 
 
+def bench_config(lab: Lab, plan: Plan, port: Json, sizes: Json, **changes: Json) -> Json:
+    """One spinning lcore. Tables that `sizes` does not name have their defaults."""
+    config = shop_config(lab, ROUTES, None, (), **changes)
+    config["ports"] = [{**port, "addresses": config["ports"][0]["addresses"]}]
+    config["dataplane"] = {"lcores": [plan.server_cpu], "hugepages": False, "idle": "spin",
+                           "tables": {"refusals_per_second": plan.refusals_per_second, **sizes}}
+    return config
+
+
 @contextmanager
-def serving(lab: Lab, plan: Plan, port: Json, routes: Sequence[Json] = ()) -> Iterator[Gateway]:
-    """With one spinning lcore, and every table loaded."""
+def serving(lab: Lab, plan: Plan, port: Json, sizes: Json | None = None) -> Iterator[Gateway]:
+    """With every list loaded."""
     tables = write_tables(lab, plan)
     items = tables.sold_out.read_text().split()
     with ExitStack() as cleanup:
@@ -44,11 +53,8 @@ def serving(lab: Lab, plan: Plan, port: Json, routes: Sequence[Json] = ()) -> It
         cleanup.callback(redis.stop)
         redis.call("SADD", "rushgate:soldout", *items)
 
-        config = shop_config(lab, [*ROUTES, *routes], blacklist={"files": [tables.blacklist]},
-                             redis={"url": redis.url})
-        config["ports"] = [{**port, "addresses": config["ports"][0]["addresses"]}]
-        config["dataplane"] = {"lcores": [plan.server_cpu], "hugepages": False, "idle": "spin",
-                               "tables": {"refusals_per_second": plan.refusals_per_second}}
+        config = bench_config(lab, plan, port, sizes or {}, redis={"url": redis.url},
+                              blacklist={"files": [tables.blacklist]})
         gateway = Gateway(lab, config).start()
         cleanup.callback(gateway.stop)
 

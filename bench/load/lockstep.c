@@ -94,7 +94,7 @@ static bool is_awaited(const struct player *player, const struct conversation *c
 		return length == ETH_ZLEN && reply->source == client->address &&
 		       reply->source_port == client->port &&
 		       ntohl(reply->sequence) == client->sequence;
-	if (!segment_verify(reply, length, payload) || !segment_is_for(reply, client) ||
+	if (!segment_is_sound(reply, length, payload) || !segment_is_for(reply, client) ||
 	    ntohl(reply->acknowledgment) != client->sequence)
 		return false;
 	if (conversation->awaited == AWAITS_SYN_ACK)

@@ -169,7 +169,7 @@ static void take_frame(struct player *player)
 	if (reply->ether_type != htons(ETHERTYPE_IP) || reply->protocol != IPPROTO_TCP ||
 	    memcmp(reply->destination_mac, own_mac, ETH_ALEN) != 0)
 		return;
-	if (!segment_verify(reply, length, &payload))
+	if (!segment_is_sound(reply, length, &payload))
 		errx(1, "the server sent a broken segment of %" PRIu32 " bytes", length);
 	player->score.replies++;
 	take_segment(player, reply, payload);

@@ -14,20 +14,10 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "lockstep.h"
 #include "lossy.h"
-#include "proxied.h"
+#include "works.h"
 
-#define MOST_MS 60000
 #define MOST_PER_SECOND 10000000
-
-static const char *const script_names[] = {
-	[SCRIPT_ECHO] = "bounce",
-	[SCRIPT_IGNORED] = "blacklisted",
-	[SCRIPT_SYN] = "syn",
-	[SCRIPT_SOLD_OUT] = "sold_out",
-	[SCRIPT_RATE_LIMITED] = "rate_limited",
-};
 
 static struct crowd crowd;
 static struct memif memif;
@@ -41,14 +31,7 @@ static bool is(const char *word, const char *wanted)
 
 static struct score play_on_memif(const char *work, const struct order *order)
 {
-	for (size_t script = 0; script < ARRAY_LENGTH(script_names); script++)
-		if (is(work, script_names[script]))
-			return lockstep_play(&memif, &crowd, script, order);
-	if (is(work, "proxied"))
-		return proxied_play(&memif, &crowd, &backend, ERRAND_BROWSE, order);
-	if (is(work, "admitted"))
-		return proxied_play(&memif, &crowd, &backend, ERRAND_LIMITED_ITEM, order);
-	errx(2, "there is no work named %s on memif", work);
+	return work_play(work, &memif, &crowd, &backend, order);
 }
 
 static struct score play_on_veth(const char *work, const struct order *order)
@@ -79,12 +62,12 @@ static void take_orders(struct score (*play)(const char *work, const struct orde
 
 		if (sscanf(line, "%31s %" SCNu64 " %" SCNu64 " %" SCNu64, work, &most_ms,
 			   &order.most_conversations, &order.per_second) != 4 ||
-		    most_ms > MOST_MS || order.most_conversations == 0 ||
+		    most_ms > PLAY_MOST_MS || order.most_conversations == 0 ||
 		    order.per_second > MOST_PER_SECOND)
 			errx(2,
 			     "write WORK MILLISECONDS CONVERSATIONS PER_SECOND, for at most %d ms"
 			     " and %d a second",
-			     MOST_MS, MOST_PER_SECOND);
+			     PLAY_MOST_MS, MOST_PER_SECOND);
 		order.most_ns = most_ms * NS_PER_MS;
 		print_score(play(work, &order));
 	}

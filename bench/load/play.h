@@ -5,6 +5,7 @@
 #include "segment.h"
 
 #define PLAY_BURST 32
+#define PLAY_MOST_MS 60000
 /* Only a failure waits this long. */
 #define PLAY_PATIENCE_NS (10 * NS_PER_S)
 

@@ -221,7 +221,7 @@ static void take_frame(struct player *player)
 		}
 		return;
 	}
-	if (!segment_verify(segment, length, &payload))
+	if (!segment_is_sound(segment, length, &payload))
 		errx(1, "the proxy sent a broken segment of %" PRIu32 " bytes", length);
 	player->score.replies++;
 	if (segment->destination == htonl(BACKEND_ADDRESS) &&

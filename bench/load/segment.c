@@ -61,7 +61,7 @@ void segment_leave_blank(struct segment_template *template, size_t offset)
 	template->tcp_sum = tcp_sum(template, IP_OFFSET + ntohs(template->header.ip_length));
 }
 
-bool segment_verify(const struct segment *segment, uint32_t length, struct span *payload)
+bool segment_is_sound(const struct segment *segment, uint32_t length, struct span *payload)
 {
 	size_t start = TCP_OFFSET + (segment->header_words >> 4) * 4;
 	size_t end = IP_OFFSET + ntohs(segment->ip_length);

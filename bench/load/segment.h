@@ -82,7 +82,7 @@ struct segment_end {
 void segment_prepare(struct segment_template *template, uint8_t flags, struct span tail);
 
 /* Whether a frame is a TCP segment with both checksums right. Gives its payload. */
-bool segment_verify(const struct segment *segment, uint32_t length, struct span *payload);
+bool segment_is_sound(const struct segment *segment, uint32_t length, struct span *payload);
 
 static inline bool segment_is_for(const struct segment *segment, const struct segment_end *end)
 {

@@ -11,13 +11,13 @@
 #define ENGINE_MAX_BURST 32
 
 /* What a burst goes through, in order. */
-#define ENGINE_STAGES(X)                                           \
-	X(SORT, "read headers")                                    \
-	X(SCREEN, "search the blacklist")                          \
-	X(SYNS, "answer SYNs")                                     \
-	X(EXAMINE, "check sums and cookies, parse and route")      \
-	X(DELIVER, "judge and refuse, or deliver to a connection") \
-	X(PROXY, "proxy and send")
+#define ENGINE_STAGES(X)                                                  \
+	X(SORT, "headers")                                                \
+	X(SCREEN, "blacklist")                                            \
+	X(SYNS, "SYNs")                                                   \
+	X(EXAMINE, "examine") /* sums, cookies, the head and its route */ \
+	X(DELIVER, "deliver") /* to the judge, or to a connection */      \
+	X(PROXY, "proxy")
 
 enum engine_stage {
 #define X(id, title) STAGE_##id,
