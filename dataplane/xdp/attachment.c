@@ -137,25 +137,33 @@ bool attachment_inspect(struct attachment *attachment, struct port_settings *set
 	return true;
 }
 
-/* Of the program that is attached in any mode, or 0. */
-static uint32_t attached_program(const struct attachment *attachment)
+struct other_program {
+	uint32_t id;      /* 0 if there is none */
+	const char *mode; /* as `ip link` names it */
+};
+
+static struct other_program attached_program(const struct attachment *attachment)
 {
 	LIBBPF_OPTS(bpf_xdp_query_opts, found);
 
 	bpf_xdp_query((int)attachment->index, 0, &found);
-	return MAX(MAX(found.drv_prog_id, found.skb_prog_id), found.hw_prog_id);
+	if (found.skb_prog_id)
+		return (struct other_program){found.skb_prog_id, "xdpgeneric"};
+	if (found.drv_prog_id)
+		return (struct other_program){found.drv_prog_id, "xdpdrv"};
+	return (struct other_program){found.hw_prog_id, "xdpoffload"};
 }
 
 static void explain_refusal(const struct attachment *attachment, int error)
 {
 	const char *name = attachment->interface;
-	uint32_t other = attached_program(attachment);
+	struct other_program other = attached_program(attachment);
 
-	if (other)
+	if (other.id)
 		log_error("%s already has an XDP program (id %u), which Rushgate never replaces: "
 			  "stop any other gateway or program that uses it, or remove it with "
-			  "`ip link set %s xdp off`",
-			  name, other, name);
+			  "`ip link set %s %s off`",
+			  name, other.id, name, other.mode);
 	else if (attachment->mode == XDP_MODE_GENERIC)
 		log_error(
 			"cannot attach to %s (%s): look for the reason in `dmesg`, and for an XDP "
