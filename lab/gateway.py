@@ -74,6 +74,14 @@ def port_configs(lab: Lab, virtual_device: str | None = None) -> list[Json]:
     return ports
 
 
+def xdp_port(lab: Lab, **keys: Any) -> list[Json]:
+    """The first port alone, with further keys."""
+    if keys.get("answer_syns") == "kernel":
+        # Otherwise a veth loses what XDP sends back.
+        lab.switch.run("ethtool", "--offload", "gateway-eth0", "gro", "on")
+    return [{**port_configs(lab)[0], **keys}]
+
+
 def shop_config(lab: Lab, routes: Sequence[Json] = (), service: Json | None = None,
                 servers: Sequence[str] = (), **changes: Any) -> Json:
     """A service and a pool, both named "shop": port 80 in front of the first backend address.

@@ -52,8 +52,10 @@ def remove_kept_lab(name: str) -> None:
 class Lab:
     """Use it in a `with`, on the main thread."""
 
-    def __init__(self, router: bool = False, two_ports: bool = False, driver: str = "dpdk") -> None:
+    def __init__(self, router: bool = False, two_ports: bool = False, driver: str = "dpdk",
+                 queues: int = 1) -> None:
         self.driver = driver  # of the ports that shop_config describes
+        self.queues = queues  # of the gateway's first interface
         self.has_router = router
         self.has_two_ports = two_ports
         self.backends = addresses.INSIDE_BACKENDS if two_ports else addresses.BACKENDS
@@ -94,7 +96,8 @@ class Lab:
         self.hosts.append(Host(f"{self.name}-{name}", self.directory, self.cleanup))
         return self.hosts[-1]
 
-    def plug(self, host: Host, own: Sequence[str] = (), bridge: str = "outside") -> None:
+    def plug(self, host: Host, own: Sequence[str] = (), bridge: str = "outside",
+             queues: int = 1) -> None:
         """Gives the host its next interface. The switch calls its end `client-eth0` and so on."""
         if bridge not in self._bridges:
             self._bridges.add(bridge)
@@ -102,8 +105,9 @@ class Lab:
         interface = f"eth{len(host.macs)}"
         port = f"{host.name}-{interface}"
         host.macs[interface] = f"02:00:00:00:00:{next(self._serial):02x}"
-        self.switch.ip(f"link add {port} up master {bridge} type veth peer name {interface}"
-                       f" address {host.macs[interface]} netns {host.namespace}")
+        width = f"numrxqueues {queues} numtxqueues {queues}"
+        self.switch.ip(f"link add {port} up master {bridge} {width} type veth peer name {interface}"
+                       f" {width} address {host.macs[interface]} netns {host.namespace}")
         # Otherwise the kernel hands over unfinished checksums and frames of 64 KB.
         for end, name in (host, interface), (self.switch, port):
             end.run("ethtool", "--offload", name, "tx", "off", "tso", "off", "gso", "off")
@@ -145,7 +149,7 @@ class Lab:
         self._bridges: set[str] = set()
         self.switch = self._add_silent_host("switch")
         self.gateway = self._add_silent_host("gateway")
-        self.plug(self.gateway)
+        self.plug(self.gateway, queues=self.queues)
         self._add_client()
         self.backend = self.add_host("backend")
         self.plug(self.backend, self.backends + self.backends6,

@@ -1,6 +1,7 @@
 """Commands, background processes, and waiting for them."""
 
 import os
+import re
 import shlex
 import signal
 import subprocess
@@ -45,11 +46,12 @@ def run(*command: Argument, check: bool = True, stdin: str = "",
 
 
 def is_running(pid: int) -> bool:
+    """Until its last thread has ended, and so has closed its files."""
     try:
-        state = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
+        status = Path(f"/proc/{pid}/status").read_text()
     except (FileNotFoundError, ProcessLookupError):
         return False
-    return state != "Z"
+    return not (re.search(r"State:\t[ZX]", status) and re.search(r"Threads:\t[01]\n", status))
 
 
 class Process:

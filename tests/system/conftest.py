@@ -6,11 +6,12 @@ Mark a test or a module `pytest.mark.lab(router=True, two_ports=True)` for a lar
 """
 
 import os
+import shlex
 
 import pytest
 
 from lab.backend import Backend
-from lab.gateway import DRIVERS, Gateway, shop_config
+from lab.gateway import DRIVERS, Gateway, port_configs, program, shop_config
 from lab.network import Lab, interrupt_on_termination
 from lab.process import LabError
 from lab.servers import Nginx, Redis
@@ -69,6 +70,29 @@ def start_gateway(lab, gateways):
         gateways.append(Gateway(lab, shop_config(lab, routes, **changes)))
         return gateways[-1].start()
     return start
+
+
+@pytest.fixture
+def refusal(lab, monkeypatch):
+    """Runs a gateway that must not start, and returns its one line.
+
+    `disguises` are mounted over the machine's own files, for this one run alone.
+    """
+    monkeypatch.setenv("ASAN_OPTIONS", os.environ.get("ASAN_OPTIONS", "") +
+                       ":allocator_may_return_null=1")
+
+    def run(device=None, wrapper=(), disguises=None, **changes):
+        if device:
+            changes["ports"] = [{**port_configs(lab)[0], "device": device}]
+        gateway = Gateway(lab, shop_config(lab, **changes))
+        script = [["mount", "--bind", str(fake), real] for real, fake in (disguises or {}).items()]
+        script.append(["exec", *wrapper, str(program()), "run", "-c", str(gateway.config_path)])
+        done = lab.gateway.run("unshare", "--mount", "sh", "-ec",
+                               "\n".join(map(shlex.join, script)), check=False, timeout_s=30)
+        [line] = (done.stdout + done.stderr).splitlines()
+        assert done.returncode == 1
+        return line
+    return run
 
 
 @pytest.fixture

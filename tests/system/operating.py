@@ -1,11 +1,16 @@
-"""What the tests of the control plane share: a small sale, and ways to look at it."""
+"""What the tests that operate a gateway share: a small sale, and ways to look at it."""
 
 import os
+import select
 import signal
+import socket
+import struct
 from contextlib import contextmanager
 
+from shop import noise
+
 from lab.addresses import GATEWAY, GATEWAY6, is_ipv6
-from lab.messages import fetch
+from lab.messages import fetch, response
 from lab.process import is_running, wait_until
 
 SALE = {"routes": [{"name": "buy", "path": "/buy/{item}"}], "blacklist": {"action": "refuse"}}
@@ -15,6 +20,32 @@ ADMITTED, BLOCKED, SOLD_OUT = 200, 403, 410
 def buy(lab, item="1", source=None):
     address = GATEWAY6 if source and is_ipv6(source) else GATEWAY
     return fetch(lab.client, f"/buy/{item}", source=source, address=address).status
+
+
+def assert_serves(lab, gateway, backend):
+    """A refusal, and a large body each way, in both families. It needs SALE's route."""
+    body = noise(300_000)
+    backend.reply("/large", response(body))
+    gateway.cli("soldout", "1")
+    for address in GATEWAY, GATEWAY6:
+        assert fetch(lab.client, "/buy/1", address=address).status == SOLD_OUT
+        assert fetch(lab.client, "/large", body=body, address=address).body == body
+        assert backend.requests[-1].body == body
+
+
+def is_answered(lab, source, was_dropped):
+    """Opens a connection, and waits until that succeeds or `was_dropped` says that it will not."""
+    def is_open():
+        return bool(select.select([], [attempt], [], 0)[1])
+
+    address = GATEWAY6 if is_ipv6(source) else GATEWAY
+    with lab.client.tcp_socket(address, source) as attempt:
+        # A reset ends it, so that no later frame of its own can be dropped and counted.
+        attempt.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        attempt.setblocking(False)
+        attempt.connect_ex((address, 80))
+        wait_until(lambda: is_open() or was_dropped(), "an answer or a drop")
+        return is_open()
 
 
 def await_status(lab, status, item="1", source=None):

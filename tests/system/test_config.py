@@ -23,7 +23,7 @@ def check_list(folder, content):
     return rushgate("check", "-c", folder / "gate.yaml")
 
 
-@pytest.mark.parametrize("name", ["minimal.yaml", "flash-sale.yaml"])
+@pytest.mark.parametrize("name", sorted(path.name for path in ROOT.glob("config/*.yaml")))
 def test_the_examples_are_valid(name):
     done = rushgate("check", "-c", ROOT / "config" / name)
     assert (done.returncode, done.stderr) == (0, "")

@@ -97,7 +97,7 @@ def test_the_dataplane_serves_on_without_the_control_plane_and_redis(lab, start_
     kill_and_await_successor(gateway, "controlplane")
     # Once a ban has ended, the new control plane is past its wait for Redis.
     gateway.cli("block", crowd(9), "--for", "2500ms")
-    await_status(lab, ADMITTED, source=crowd(9))
+    await_status(lab, ADMITTED, "2", source=crowd(9))
     assert sample(lab) == (SOLD_OUT, ADMITTED, BLOCKED)
     assert connection.ask(request("/buy/1")).status == SOLD_OUT
     assert children_of(gateway)[1] == dataplane

@@ -1,38 +1,28 @@
 """Kinds of port, several lcores on them, and giving them back."""
 
 import os
-import random
 import signal
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from operating import assert_serves
+from shop import BUY
 
-from lab.addresses import GATEWAY, GATEWAY6, crowd
+from lab.addresses import CLIENT, GATEWAY, crowd
 from lab.backend import Backend
-from lab.frames import ethernet
+from lab.frames import Segment, ethernet
 from lab.gateway import Gateway, port_configs, shop_config
-from lab.messages import Connection, fetch, request, response
+from lab.messages import Connection, fetch, request
 from lab.network import Lab
 from lab.process import is_running, wait_until
 
-BUY = {"name": "buy", "path": "/buy", "item": "query:sku"}
 CPUS = sorted(os.sched_getaffinity(0))
 FOUR_LCORES = {"lcores": [CPUS[0], CPUS[-1]] * 2}
-LARGE_BODY = random.Random(1).randbytes(300_000)
 
 
 def one_port(lab, device):
     return [{**port_configs(lab)[0], "device": device}]
-
-
-def assert_serves(lab, gateway, backend):
-    backend.reply("/large", response(LARGE_BODY))
-    gateway.cli("soldout", "1")
-    for address in GATEWAY, GATEWAY6:
-        assert fetch(lab.client, "/buy?sku=1", address=address).status == 410
-        assert fetch(lab.client, "/large", body=LARGE_BODY, address=address).body == LARGE_BODY
-        assert backend.requests[-1].body == LARGE_BODY
 
 
 def has_xdp_program(lab):
@@ -90,7 +80,7 @@ def test_frames_longer_than_a_buffer_are_counted_and_dropped(lab, start_gateway)
 def test_frames_that_the_port_loses_are_counted(lab, start_gateway):
     gateway = start_gateway()
     dataplane = gateway.status()["dataplane"]["pid"]
-    frame = ethernet(lab.client.mac, lab.gateway.mac, bytes(46), ether_type=0x88B5)
+    frame = ethernet(lab.client.mac, lab.gateway.mac, Segment(CLIENT, 999, GATEWAY, 80).packet())
     wire = lab.switch.raw_socket("gateway-eth0")
     os.kill(dataplane, signal.SIGSTOP)
     try:
@@ -98,7 +88,7 @@ def test_frames_that_the_port_loses_are_counted(lab, start_gateway):
             wire.send(frame)
     finally:
         os.kill(dataplane, signal.SIGCONT)
-    assert gateway.stats()["drops"]["port_missed"] > 0
+    wait_until(lambda: gateway.stats()["drops"]["port_missed"], "a lost frame")
 
 
 def test_two_gateways_run_on_one_machine(lab, start_gateway, backend):
@@ -183,7 +173,7 @@ def assert_no_race(lab, start_gateway, backend, monkeypatch, ports):
     def shop(number):
         with Connection.open(lab.client, source=crowd(number)) as connection:
             if number % 2:
-                assert connection.ask(request("/buy?sku=2")).status == 200
+                assert connection.ask(request("/buy/2")).status == 200
             if number % 10 == 0:
                 gateway.cli("block", crowd(1000 + number))
                 gateway.cli("soldout", 100 + number)
@@ -201,7 +191,7 @@ def assert_no_race(lab, start_gateway, backend, monkeypatch, ports):
     os.kill(control_plane, signal.SIGKILL)
 
     def served_under_a_new_control_plane():
-        assert fetch(lab.client, "/buy?sku=2").status == 200
+        assert fetch(lab.client, "/buy/2").status == 200
         return not is_running(control_plane) and gateway.cli("status", check=False).returncode == 0
     wait_until(served_under_a_new_control_plane, "a new control plane")
     gateway.stop()

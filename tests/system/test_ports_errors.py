@@ -1,34 +1,10 @@
 """Whatever keeps the dataplane from starting gives one line with the remedy, and exit 1."""
 
-import os
-import shlex
-
 import pytest
 
-from lab.gateway import Gateway, port_configs, program, shop_config
 from lab.messages import fetch
 
 PCI = "0000:3b:00.0"
-
-
-@pytest.fixture
-def refusal(lab, monkeypatch):
-    """`disguises` are mounted over the machine's own files, for this one run alone."""
-    monkeypatch.setenv("ASAN_OPTIONS", os.environ.get("ASAN_OPTIONS", "") +
-                       ":allocator_may_return_null=1")
-
-    def run(device=None, wrapper=(), disguises=None, **changes):
-        if device:
-            changes["ports"] = [{**port_configs(lab)[0], "device": device}]
-        gateway = Gateway(lab, shop_config(lab, **changes))
-        script = [["mount", "--bind", str(fake), real] for real, fake in (disguises or {}).items()]
-        script.append(["exec", *wrapper, str(program()), "run", "-c", str(gateway.config_path)])
-        done = lab.gateway.run("unshare", "--mount", "sh", "-ec",
-                               "\n".join(map(shlex.join, script)), check=False, timeout_s=30)
-        [line] = (done.stdout + done.stderr).splitlines()
-        assert done.returncode == 1
-        return line
-    return run
 
 
 def pci_devices(lab, driver=None):

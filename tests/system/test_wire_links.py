@@ -52,7 +52,7 @@ def test_it_defends_its_ipv6_address_against_a_duplicate(lab, start_gateway):
 
 
 @pytest.mark.lab(router=True)
-def test_an_ipv6_backend_beyond_the_router_serves_both_families(lab, start_gateway):
+def test_an_ipv6_backend_beyond_the_router_assert_serves(lab, start_gateway):
     backend = Backend(lab, [REMOTE6], host=lab.remote)
     gateway = start_gateway([BUY], servers=[endpoint(REMOTE6, BACKEND_PORT)])
     assert is_answered(lab.remote, GATEWAY6)

@@ -112,6 +112,23 @@ static void paths_that_could_never_match_are_refused(void **state)
 	}
 }
 
+static void xdp_keys_need_an_xdp_port_and_an_interface(void **state)
+{
+	(void)state;
+	assert_refused(WITH_PORTS("{device: a, addresses: 198.18.0.1/24, xdp_mode: native}"),
+		       "only an XDP port");
+	assert_refused(WITH_PORTS("{device: a, addresses: 198.18.0.1/24, answer_syns: kernel}"),
+		       "only an XDP port");
+	assert_refused(
+		WITH_PORTS("{device: '0000:3b:00.0', addresses: 198.18.0.1/24, driver: xdp}"),
+		"not an interface's name");
+	assert_refused(WITH_PORTS("[{driver: xdp, device: a, addresses: 198.18.0.1/24},"
+				  "{device: b, addresses: 198.18.1.1/24}]"),
+		       "the same driver");
+	assert_refused(WITH("dataplane: {source_ports: 61000-61010}"), "at least 64 ports");
+	assert_refused(WITH("dataplane: {source_ports: 61000}"), "like 61000-65535");
+}
+
 static void contradictions_in_the_network_are_refused(void **state)
 {
 	(void)state;
@@ -215,6 +232,7 @@ int main(void)
 		cmocka_unit_test(broken_yaml_is_explained),
 		cmocka_unit_test(bad_values_say_how_to_write_them),
 		cmocka_unit_test(paths_that_could_never_match_are_refused),
+		cmocka_unit_test(xdp_keys_need_an_xdp_port_and_an_interface),
 		cmocka_unit_test(contradictions_in_the_network_are_refused),
 		cmocka_unit_test(contradictions_in_the_rules_are_refused),
 		cmocka_unit_test(a_reply_cannot_break_http_framing),
