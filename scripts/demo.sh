@@ -1,5 +1,5 @@
 #!/bin/bash
-# Builds Rushgate and runs a sale through it in a sealed lab.
+# Runs a sale in a sealed lab, through a fresh build or the installation in RUSHGATE_PREFIX.
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/common.sh"
 
@@ -23,8 +23,12 @@ esac
 
 require_root "making network namespaces"
 if [[ ${1:-} != --remove ]]; then
-	need build lab demo
-	install_release
-	return_builds
+	if [[ -v RUSHGATE_PREFIX ]]; then
+		need lab demo
+	else
+		need build lab demo
+		install_release
+		return_builds
+	fi
 fi
 exec python3 -m lab.demo "$@"

@@ -10,7 +10,7 @@ usage() {
 		  threads       the tests that use threads, under TSan
 		  fuzz          every libFuzzer target, briefly
 		  differential  request framing, compared with h11
-		  system        the installed programs, in network namespaces
+		  system        the installed programs in network namespaces, and the XDP program
 		Without a PART, all run. Arguments after -- go to one part's meson test, pytest or fuzzer.
 		--long makes the seeded tests and the fuzzers run much longer.
 	END
@@ -55,8 +55,12 @@ test_system() {
 	need build lab demo system bench
 	install_release
 	configure_sanitized build-tsan thread
-	quietly meson install -C build-tsan
-	RUSHGATE_TSAN_PREFIX=$PWD/build-tsan/prefix python3 -m pytest -q --tb=short "$@"
+	quietly meson compile -C build-tsan rushgate rushgate-dataplane bpf-tests
+	quietly meson install -C build-tsan --no-rebuild
+	# Labs share nothing, and a test spends half of its time waiting.
+	local labs=$(($(nproc) < 4 ? 2 * $(nproc) : 8))
+	RUSHGATE_TEST_BUILD=build-tsan RUSHGATE_TSAN_PREFIX=$PWD/build-tsan/prefix \
+		python3 -m pytest -q --tb=short --numprocesses $labs "$@"
 }
 
 patience=4 # times meson's timeouts; 0 lifts them
