@@ -13,3 +13,4 @@ executable('rushgate-responder', 'responder.c', 'load/veth.c',
 executable('rushgate-engine', 'engine/main.c', 'engine/rig.c',
 	dependencies: [generator, config, engine, threads], install: true)
 executable('rushgate-bounce', 'bounce.c', dependencies: [ports, dpdk], install: true)
+subdir('xdp_timer')

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from bench import flood, footprint, goodput, in_memory, memif, veth, wrk
+from bench import flood, footprint, goodput, in_memory, memif, veth, wrk, xdp
 from bench.section import Measure
 
 
@@ -17,6 +17,7 @@ SECTIONS = {
     "veth": Section("Conversations over a veth", veth.measure),
     "wrk": Section("Open connections, beside the peers", wrk.measure),
     "flood": Section("Buyers during a flood", flood.measure),
+    "xdp": Section("The XDP driver", xdp.measure),
     "goodput": Section("Downloads over a long path", goodput.measure),
     "engine": Section("The engine alone, in memory", in_memory.measure),
     "footprint": Section("Memory", footprint.measure),

@@ -1,9 +1,12 @@
-/* Makes the compiled gate part of the program that loads it. */
+/* Makes the file OBJECT part of the program that loads it, from SYMBOL to SYMBOL_end. */
+#define JOINED(a, b) a##b
+#define END_OF(symbol) JOINED(symbol, _end)
+
 	.section .rodata
-	.globl gate_object, gate_object_end
+	.globl SYMBOL, END_OF(SYMBOL)
 	.balign 8
-gate_object:
-	.incbin GATE_OBJECT
-gate_object_end:
+SYMBOL:
+	.incbin OBJECT
+END_OF(SYMBOL):
 
 	.section .note.GNU-stack, "", @progbits
