@@ -83,12 +83,17 @@ struct gate_line {
 	uint64_t passed;
 };
 
-/* Each family's addresses are cut into regions, and each region knows its CIDRs' lengths. */
+/*
+ * Each family's addresses are cut into regions. A region knows its CIDRs' lengths and has a Bloom
+ * filter of their fingerprints, so a search seldom waits for a line that holds nothing for it. A
+ * bit of either may outlast its CIDRs, which costs only a lookup.
+ */
 #define GATE_REGION_BITS 14
 #define GATE_REGIONS_PER_EDITION (2u << GATE_REGION_BITS)
 
 struct gate_region {
-	uint32_t lengths[4]; /* bits; one may outlast its CIDRs, which costs only a lookup */
+	uint64_t lengths[2];
+	uint64_t filter[2];
 };
 
 struct gate_edition {
@@ -132,6 +137,17 @@ static inline uint32_t gate_region_index(uint32_t list, uint32_t edition,
 
 	return (list * 2 + edition) * GATE_REGIONS_PER_EDITION + (ipv4 << GATE_REGION_BITS) +
 	       (uint32_t)(bits >> (64 - GATE_REGION_BITS));
+}
+
+/* From the low bits of a fingerprint, since the high ones choose its line. */
+static inline uint32_t gate_filter_word(uint64_t fingerprint)
+{
+	return fingerprint >> 12 & 1;
+}
+
+static inline uint64_t gate_filter_bits(uint64_t fingerprint)
+{
+	return UINT64_C(1) << (fingerprint & 63) | UINT64_C(1) << (fingerprint >> 6 & 63);
 }
 
 static inline uint64_t gate_leading_bits(uint64_t word, uint32_t count)

@@ -41,29 +41,44 @@ VERIFIED_ALONE int table_find(uint32_t first_line, uint32_t line_count, uint64_t
 	return UNSURE;
 }
 
-INLINE int edition_find(uint32_t list, uint32_t edition, struct gate_address address,
-			uint32_t length)
+INLINE uint64_t fingerprint_of(struct gate_address address, uint32_t length)
+{
+	return gate_fingerprint(rules.list_secrets[0], rules.list_secrets[1], address, length);
+}
+
+INLINE int edition_find(uint32_t list, uint32_t edition, uint64_t fingerprint)
 {
 	uint32_t line_count = rules.tables[list].line_count;
 
-	return table_find(
-		rules.tables[list].first_line + edition * line_count, line_count,
-		gate_fingerprint(rules.list_secrets[0], rules.list_secrets[1], address, length));
+	return table_find(rules.tables[list].first_line + edition * line_count, line_count,
+			  fingerprint);
 }
 
-INLINE int edition_find_cidr(uint32_t list, uint32_t edition, struct gate_address address)
+/* BPF has no instruction for it, and a loop would end where no CPU can predict. */
+INLINE uint32_t trailing_zeros(uint64_t word)
 {
-	const struct gate_region *region =
-		element_of(&regions, gate_region_index(list, edition, address));
+	uint64_t below = ~word & (word - 1);
 
-	for (uint32_t word = 0; region && word < 4; word++) {
-		uint32_t bits = region->lengths[word];
+	below -= below >> 1 & 0x5555555555555555;
+	below = (below & 0x3333333333333333) + (below >> 2 & 0x3333333333333333);
+	return ((below + (below >> 4)) & 0x0f0f0f0f0f0f0f0f) * 0x0101010101010101 >> 56;
+}
 
-		for (uint32_t bit = 0; bit < 32 && bits >> bit; bit++) {
-			if (!(bits >> bit & 1))
+INLINE int edition_find_cidr(uint32_t list, uint32_t edition,
+			     const volatile struct gate_region *region, struct gate_address address)
+{
+	for (uint32_t word = 0; word < 2; word++) {
+		uint64_t lengths = region->lengths[word];
+
+		for (int i = 0; i < 64 && lengths; i++, lengths &= lengths - 1) {
+			uint64_t fingerprint =
+				fingerprint_of(address, word * 64 + trailing_zeros(lengths));
+
+			if (gate_filter_bits(fingerprint) &
+			    ~region->filter[gate_filter_word(fingerprint)])
 				continue;
 
-			int finding = edition_find(list, edition, address, word * 32 + bit);
+			int finding = edition_find(list, edition, fingerprint);
 			if (finding != ABSENT)
 				return finding;
 		}
@@ -82,13 +97,17 @@ VERIFIED_ALONE int list_find(uint32_t list, uint64_t high, uint64_t low)
 		return UNSURE;
 
 	uint32_t edition = now->live[checked] & 1;
-	bool has_cidrs = now->editions[checked][edition].has_cidrs;
+	const volatile struct gate_region *region = 0;
 	int finding = ABSENT;
 
+	if (now->editions[checked][edition].has_cidrs)
+		region = element_of(&regions, gate_region_index(checked, edition, address));
+	if (region)
+		(void)region->lengths[0]; /* so that its cache miss overlaps the next one */
 	if (now->editions[checked][edition].has_singles)
-		finding = edition_find(checked, edition, address, 128);
-	if (finding == ABSENT && has_cidrs)
-		finding = edition_find_cidr(checked, edition, address);
+		finding = edition_find(checked, edition, fingerprint_of(address, 128));
+	if (finding == ABSENT && region)
+		finding = edition_find_cidr(checked, edition, region, address);
 	return finding;
 }
 

@@ -67,9 +67,12 @@ static void note_cidr(struct kernel_lists *lists, unsigned list, unsigned editio
 	unsigned count = 1u << (GATE_REGION_BITS - MIN(bits, GATE_REGION_BITS));
 	struct gate_region *first =
 		&lists->regions[gate_region_index(list, edition, gate_address_of(&network))];
+	uint64_t fingerprint = fingerprint_of(lists, prefix);
 
-	for (unsigned i = 0; i < count; i++)
-		first[i].lengths[prefix->length / 32] |= 1u << prefix->length % 32;
+	for (unsigned i = 0; i < count; i++) {
+		first[i].lengths[prefix->length / 64] |= UINT64_C(1) << prefix->length % 64;
+		first[i].filter[gate_filter_word(fingerprint)] |= gate_filter_bits(fingerprint);
+	}
 	lists->state->editions[list][edition].has_cidrs = true;
 }
 
