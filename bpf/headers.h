@@ -12,7 +12,7 @@
 #define IPV4_DONT_FRAGMENT 0x4000
 #define IPV4_FRAGMENT_MASK 0x3fff
 #define MOST_EXTENSION_HEADERS 4
-#define MOST_HEADER_BYTES 2047
+#define MOST_HEADER_BYTES 2047 /* also a mask */
 
 struct vlan_tag {
 	uint16_t priority_and_id;
@@ -59,13 +59,15 @@ INLINE uint32_t frame_length(const struct xdp_md *frame)
 /* NULL unless the frame holds that many bytes there. */
 INLINE void *bytes_at(const struct xdp_md *frame, uint64_t offset, uint32_t length)
 {
-	/* The barriers keep each check next to its use, in the form that the verifier knows. */
-	barrier_var(offset);
 	if (offset > MOST_HEADER_BYTES)
 		return 0;
 
-	uint8_t *start = frame_start(frame) + offset;
-	barrier_var(start);
+	/*
+	 * Bounded again in the same breath as it is added. The compiler may check one copy of the
+	 * offset and add another, which the verifier of Linux 6.1 does not know to be the same.
+	 */
+	uint8_t *start = frame_start(frame);
+	asm volatile("%1 &= %2; %0 += %1" : "+r"(start), "+r"(offset) : "i"(MOST_HEADER_BYTES));
 	return start + length <= frame_end(frame) ? start : 0;
 }
 
