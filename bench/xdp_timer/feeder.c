@@ -46,10 +46,11 @@ int feed(struct xdp_md *frame)
 		return XDP_ABORTED;
 
 	const struct feeder_sender *sender = bpf_map_lookup_elem(&senders, &now->next_sender);
-	uint8_t *start = (uint8_t *)(long)frame->data;
+	uint8_t *start = (uint8_t *)(long)frame->data;   /* NOLINT(performance-no-int-to-ptr) */
+	uint8_t *end = (uint8_t *)(long)frame->data_end; /* NOLINT(performance-no-int-to-ptr) */
 	struct iphdr *ip = (void *)(start + ETH_HLEN);
 
-	if (!sender || start + FEEDER_FRAME_BYTES > (uint8_t *)(long)frame->data_end)
+	if (!sender || start + FEEDER_FRAME_BYTES > end)
 		return XDP_ABORTED;
 	if (++now->next_sender == now->sender_count)
 		now->next_sender = 0;

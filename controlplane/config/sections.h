@@ -9,7 +9,7 @@ extern const struct key dataplane_keys[];
 void read_ports(const struct value *value, void *settings);
 
 /* redis_url.c, into a struct redis_config. */
-void read_redis_url(const struct value *value, void *redis);
+void read_redis_url(const struct value *value, void *target);
 
 /* address_lists.c, into a struct prefix_array. */
 void read_list_entries(const struct value *value, void *array);
