@@ -50,9 +50,24 @@ test_differential() {
 	RUSHGATE_TEST_BUILD=build-asan python3 -m pytest -q tests/differential "$@"
 }
 
+# Debian's kernel, for a guest. Unpacked, since installing it would change how this machine boots.
+unpack_guest_kernel() {
+	export RUSHGATE_GUEST_KERNEL=$PWD/build-guest/vmlinuz
+	[[ ! -e $RUSHGATE_GUEST_KERNEL ]] || return 0
+	local package
+	quietly apt-get update
+	package=$(apt-cache depends linux-image-cloud-amd64 | sed -n 's/^ *Depends: //p')
+	rm -rf build-guest && mkdir build-guest
+	(cd build-guest && quietly apt-get download "$package")
+	dpkg-deb --fsys-tarfile build-guest/*.deb | tar -xO --wildcards './boot/vmlinuz-*' \
+		>build-guest/unpacked
+	mv build-guest/unpacked "$RUSHGATE_GUEST_KERNEL"
+}
+
 test_system() {
 	require_root "making network namespaces"
 	need build lab demo system bench
+	unpack_guest_kernel
 	install_release
 	configure_sanitized build-tsan thread
 	quietly meson compile -C build-tsan rushgate rushgate-dataplane bpf-tests

@@ -75,7 +75,7 @@ int rig_finish(void **state)
 static void configure(const struct rig_options *options)
 {
 	struct config_error error;
-	char yaml[2048];
+	char yaml[4096];
 
 	snprintf(yaml, sizeof(yaml), configuration_format, options->top_keys ?: "",
 		 options->port_keys ?: "", options->more_listeners ?: "");

@@ -12,7 +12,7 @@
 #define PROXY_IPV4 "198.19.200.7"
 #define PROXY_IPV6 "2001:db8:f::7"
 
-/* Zero means a default throughout. The strings are YAML keys, each followed by a comma. */
+/* Zero means a default throughout. The strings are YAML, with a comma after each element. */
 struct rig_options {
 	const char *port_keys;
 	const char *top_keys;

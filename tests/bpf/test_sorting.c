@@ -196,6 +196,20 @@ static void on_a_shared_address_both_hear_of_neighbours_and_narrow_paths(void **
 	}
 }
 
+static void the_last_of_the_most_listeners_is_found(void **state)
+{
+	struct packet syn = syn_from(network_client(1, false));
+	char listeners[POLICY_MAX_LISTENERS * ADDRESS_TEXT_BYTES], *end = listeners;
+
+	(void)state;
+	for (int port = 1001; port <= 1000 + POLICY_MAX_LISTENERS - 2; port++)
+		end += sprintf(end, "'" BOX_IPV4 ":%d',", port);
+	rig_start((struct rig_options){.more_listeners = listeners, .host_shares_addresses = true});
+	assert_int_equal(gate_way(syn_from(network_client(1, true))), ANSWERED);
+	syn.tcp.destination_port = 1000;
+	assert_int_equal(gate_way(syn), TO_HOST);
+}
+
 static void a_long_frame_is_dropped_only_if_it_is_ours(void **state)
 {
 	(void)state;
@@ -222,6 +236,7 @@ int main(void)
 		cmocka_unit_test(of_a_shared_address_only_our_tcp_ports_are_taken),
 		cmocka_unit_test(the_blacklist_locks_nobody_out_of_the_host),
 		cmocka_unit_test(on_a_shared_address_both_hear_of_neighbours_and_narrow_paths),
+		cmocka_unit_test(the_last_of_the_most_listeners_is_found),
 		cmocka_unit_test(a_long_frame_is_dropped_only_if_it_is_ours),
 	};
 

@@ -1,4 +1,5 @@
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "controlplane/config/config.h"
 #include "controlplane/config/syntax.h"
@@ -13,8 +14,10 @@ static const struct policy *compile(const char *yaml)
 
 	config_free(config);
 	config = config_parse(yaml, &error);
-	if (!config)
+	if (!config) {
 		fail_msg("%s", error.message);
+		abort(); /* cmocka does not declare that a failure never returns */
+	}
 	return config->policy;
 }
 
