@@ -25,6 +25,59 @@ static bool is_source_name(enum source_kind kind, const char *name)
 	       (name[0] != '.' && name[length - 1] != '.' && !strstr(name, ".."));
 }
 
+/* As in "items[0].sku", "items.0.sku", "items.*.sku" or "$.sku". */
+static bool is_more_than_keys(const char *name)
+{
+	for (const char *part = name; *part; part += *part == '.') {
+		size_t length = strcspn(part, ".");
+
+		if (strspn(part, "0123456789*$") == length)
+			return true;
+		part += length;
+	}
+	return strpbrk(name, "[]") != NULL;
+}
+
+/* The judge sees only the fields that pass to the backend as they came. */
+static bool ends_at_gateway(const char *name)
+{
+	static const char *const fields[] = {
+		"connection",          "content-length",   "expect",
+		"http2-settings",      "keep-alive",       "proxy-authenticate",
+		"proxy-authorization", "proxy-connection", "te",
+		"transfer-encoding",   "upgrade",
+	};
+	char dashed[MAX_SOURCE_NAME_BYTES];
+	size_t length = 0;
+
+	for (; name[length]; length++)
+		dashed[length] = (char)(strchr("_.", name[length]) ? '-' : name[length]);
+	for (size_t i = 0; i < ARRAY_LENGTH(fields); i++)
+		if (span_equal_any_case((struct span){dashed, length}, span_of(fields[i])))
+			return true;
+	return false;
+}
+
+static void check_source_name(const struct value *value, enum source_kind kind, const char *name)
+{
+	const char *text = value_text(value);
+
+	if (!is_source_name(kind, name))
+		value_fail(value,
+			   "\"%.80s\" has no usable name; write it like %suid, with no space", text,
+			   source_names[kind]);
+	if (kind == SOURCE_JSON && is_more_than_keys(name))
+		value_fail(value,
+			   "\"%.80s\" has an index or a wildcard, and arrays are not entered; "
+			   "name keys of objects alone, like json:order.sku",
+			   text);
+	if (kind == SOURCE_HEADER && ends_at_gateway(name))
+		value_fail(value,
+			   "\"%.80s\" is about the connection or the framing, which rules never "
+			   "see; name another header",
+			   text);
+}
+
 /* Returns SOURCE_KIND_COUNT when the text starts like no source. */
 static enum source_kind kind_of(const char *text)
 {
@@ -52,10 +105,8 @@ static enum source_kind add_source(const struct value *value, struct policy_rang
 			   text, end > SOURCE_IP ? "ip, user, item, route, " : "");
 
 	const char *name = text + strlen(source_names[kind]);
-	if (kind < SOURCE_IP && !is_source_name(kind, name))
-		value_fail(value,
-			   "\"%.80s\" has no usable name; write it like %suid, with no space", text,
-			   source_names[kind]);
+	if (kind < SOURCE_IP)
+		check_source_name(value, kind, name);
 	*POLICY_APPEND(value, sources, source_count, range) =
 		(struct policy_source){kind, policy_add_text(value, span_of(name))};
 	return kind;

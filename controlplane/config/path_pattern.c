@@ -26,6 +26,9 @@ static const char *pattern_problem(const char *path)
 		       "/static/*";
 	if (strpbrk(path, "{}") != capture || (capture && strpbrk(after, "{}")))
 		return "has braces that are not one {item}; write it like \"/item/{item}/buy\"";
+	if (strstr(path, "/:") || strstr(path, "/<") || strstr(path, "/["))
+		return "has a placeholder that would be compared as plain text; write it like "
+		       "\"/item/{item}/buy\"";
 	if (capture && (capture[-1] != '/' || (*after && *after != '/')))
 		return "has {item} inside a segment; give it a whole one, as in "
 		       "\"/item/{item}/buy\"";

@@ -137,10 +137,13 @@ static void read_route_limits(const struct value *value, void *target)
 			   POLICY_MAX_REQUEST_LIMITS);
 }
 
-static void read_sold_out(const struct value *value, void *field)
+static void read_sold_out(const struct value *value, void *target)
 {
+	struct policy_route *route = target;
+
 	value_choice(value, CHOICES("ignore"), NULL);
-	*(bool *)field = true;
+	require_item(value, route);
+	route->ignores_sold_out = true;
 }
 
 static const struct key route_keys[] = {
@@ -152,7 +155,7 @@ static const struct key route_keys[] = {
 	{"item_format", read_item_format, .offset = offsetof(struct route_draft, route)},
 	{"items", read_items, .offset = offsetof(struct route_draft, route)},
 	{"limits", .read = read_route_limits},
-	{"sold_out", read_sold_out, .offset = ROUTE_FIELD(ignores_sold_out)},
+	{"sold_out", read_sold_out, .offset = offsetof(struct route_draft, route)},
 	{"pool", read_pool_choice, .offset = ROUTE_FIELD(pool)},
 	{.name = "require"},
 	{.name = "open"},
@@ -217,6 +220,37 @@ static bool route_covers(const struct policy *policy, const struct policy_route 
 		(finds_same_item && words_cover(policy, wide->items, narrow->items, span_equal)));
 }
 
+/* Whether each combination of the route's methods, hosts and items has an earlier route. */
+static bool routes_cover(const struct policy *policy, struct policy_range earlier,
+			 const struct policy_route *route)
+{
+	struct policy_route part = *route;
+	struct policy_range *lists[] = {&part.methods, &part.hosts, &part.items};
+	const struct policy_range whole[] = {route->methods, route->hosts, route->items};
+	uint64_t combinations = 1;
+
+	for (size_t i = 0; i < ARRAY_LENGTH(whole); i++)
+		combinations *= MAX(whole[i].count, 1);
+	for (uint64_t combination = 0; combination < combinations; combination++) {
+		uint64_t rest = combination;
+		bool is_covered = false;
+
+		for (size_t i = 0; i < ARRAY_LENGTH(whole); i++) {
+			if (whole[i].count == 0)
+				continue;
+			*lists[i] = (struct policy_range){
+				(uint16_t)(whole[i].first + rest % whole[i].count), 1};
+			rest /= whole[i].count;
+		}
+		for (unsigned i = 0; i < earlier.count && !is_covered; i++)
+			is_covered =
+				route_covers(policy, &policy->routes[earlier.first + i], &part);
+		if (!is_covered)
+			return false;
+	}
+	return true;
+}
+
 static void check_against_earlier_routes(const struct value *value, const struct route_draft *draft)
 {
 	const struct policy *policy = policy_of(value);
@@ -240,6 +274,11 @@ static void check_against_earlier_routes(const struct value *value, const struct
 				   (int)name.length, name.data, (int)earlier_name.length,
 				   earlier_name.data);
 	}
+	if (routes_cover(policy, draft->service->routes, &draft->route))
+		value_fail(value,
+			   "\"%.*s\" is never reached, since earlier routes share all of its "
+			   "requests among them; move it above them",
+			   (int)name.length, name.data);
 }
 
 static void read_route(const struct value *value, void *target)

@@ -100,8 +100,10 @@ static void bad_values_say_how_to_write_them(void **state)
 static void paths_that_could_never_match_are_refused(void **state)
 {
 	static const char *const paths[] = {
-		"buy", "/buy?x=1", "/a%20b", "/a//b",          "/a/../b",      "/a/.", "/a;v=1",
-		"/a*", "/*/b",     "/{sku}", "/{item}/{item}", "/{item}.html", "/a}",
+		"buy",     "/buy?x=1",      "/a%20b",         "/a//b",
+		"/a/../b", "/a/.",          "/a;v=1",         "/a*",
+		"/*/b",    "/{sku}",        "/{item}/{item}", "/{item}.html",
+		"/a}",     "/item/:id/buy", "/item/<int:id>", "/item/[id]",
 	};
 	char yaml[512];
 
@@ -177,6 +179,45 @@ static void contradictions_in_the_rules_are_refused(void **state)
 		"at most 16 limits");
 }
 
+static void assert_accepted(const char *yaml)
+{
+	struct config_error error;
+	struct config *config = config_parse(yaml, &error);
+
+	if (config)
+		config_free(config);
+	else
+		fail_msg("%s", error.message);
+}
+
+static void a_rule_that_could_never_apply_is_refused(void **state)
+{
+	(void)state;
+	assert_refused(WITH_ROUTES("{path: /, item: 'json:items[0].sku'}"), "arrays are not");
+	assert_refused(WITH_ROUTES("{path: /, item: 'json:items.0.sku'}"), "arrays are not");
+	assert_refused(WITH_SERVICE("user: 'json:$.uid'"), "a wildcard");
+	assert_refused(WITH_ROUTES("{path: /, item: 'header:Content-Length'}"), "rules never see");
+	assert_refused(WITH_LIMIT("per: 'header:proxy_authorization', rate: 1/s"), "never see");
+	assert_refused(WITH_ROUTES("{path: /, sold_out: ignore}"), "has no item");
+	assert_accepted(WITH_ROUTES("{sold_out: ignore, path: '/items:buy',"
+				    " item: ['json:v2.3d.$id', 'form:a[0]', 'header:Tea']}"));
+}
+
+static void a_route_that_earlier_ones_share_among_them_is_refused(void **state)
+{
+#define AFTER(first, second, third)                                                             \
+	WITH_ROUTES("{name: a, path: '/{item}', " first "}, {name: b, path: '/{item}', " second \
+		    "}, {name: c, path: '/{item}', " third "}")
+	(void)state;
+	assert_refused(AFTER("methods: GET", "methods: POST", "methods: [GET, POST]"),
+		       "\"c\" is never reached");
+	assert_refused(AFTER("hosts: x", "hosts: y", "hosts: [y, x]"), "\"c\" is never reached");
+	assert_refused(AFTER("items: 1", "items: 2", "items: [1, 2]"), "\"c\" is never reached");
+	assert_accepted(AFTER("methods: GET", "methods: POST", "methods: [GET, PUT]"));
+	assert_accepted(AFTER("methods: GET", "methods: POST", "hosts: x"));
+	assert_accepted(AFTER("methods: GET", "hosts: x", "methods: [GET, POST], hosts: [x, y]"));
+}
+
 static void a_reply_cannot_break_http_framing(void **state)
 {
 #define REPLY(keys) WITH("responses: {sold_out: {" keys "}}")
@@ -235,6 +276,8 @@ int main(void)
 		cmocka_unit_test(xdp_keys_need_an_xdp_port_and_an_interface),
 		cmocka_unit_test(contradictions_in_the_network_are_refused),
 		cmocka_unit_test(contradictions_in_the_rules_are_refused),
+		cmocka_unit_test(a_rule_that_could_never_apply_is_refused),
+		cmocka_unit_test(a_route_that_earlier_ones_share_among_them_is_refused),
 		cmocka_unit_test(a_reply_cannot_break_http_framing),
 		cmocka_unit_test(anchors_and_brackets_cannot_multiply_the_work),
 		cmocka_unit_test(one_route_too_many_is_refused),
