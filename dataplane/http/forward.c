@@ -74,11 +74,15 @@ static char *put_forwarded_for(char *out, const struct http_head *head,
 static bool passes_to_backend(const struct http_head *head, unsigned index, enum http_role role,
 			      const struct http_origin *origin)
 {
+	struct span name = http_field_name(head, index);
+
 	switch (role) {
 	case HTTP_ROLE_ORDINARY:
-		return !http_field_is_withheld(head, index) ||
-		       (origin->is_trusted &&
-			span_equal_any_case(http_field_name(head, index), origin->client_header));
+		if (UNLIKELY(name.length == origin->client_header.length) &&
+		    http_names_alike(name, origin->client_header))
+			return origin->is_trusted &&
+			       span_equal_any_case(name, origin->client_header);
+		return !http_field_is_withheld(head, index);
 	case HTTP_ROLE_CONTENT:
 		return true;
 	case HTTP_ROLE_FORWARDED_PROTO:
@@ -87,6 +91,13 @@ static bool passes_to_backend(const struct http_head *head, unsigned index, enum
 	default:
 		return false;
 	}
+}
+
+bool http_body_may_go_unread(const struct http_request *request)
+{
+	return request->head.framing != HTTP_NO_BODY &&
+	       (request->is_retryable || span_equal(request->method, SPAN("DELETE")) ||
+		span_equal(request->method, SPAN("TRACE")));
 }
 
 size_t http_forward_request(char *out, const struct http_request *request,
@@ -109,6 +120,8 @@ size_t http_forward_request(char *out, const struct http_request *request,
 		end = span_put(end, SPAN("X-Forwarded-Proto: http\r\n"));
 	if (head->upgrade)
 		end = span_put(end, WEBSOCKET_FIELDS);
+	if (UNLIKELY(http_body_may_go_unread(request)))
+		end = span_put(end, SPAN("Connection: close\r\n"));
 	end = put_framing(end, head, head->framing);
 	return (size_t)(span_put(end, CRLF) - out);
 }

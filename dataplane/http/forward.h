@@ -14,8 +14,14 @@ struct http_origin {
 	struct address peer; /* who is appended to X-Forwarded-For */
 	bool is_trusted;     /* keep what the request's own X-Forwarded-For and -Proto say */
 	struct socket_address listener; /* the Host of a request that names none */
-	struct span client_header;      /* the service's: a trusted peer's is never withheld */
+	struct span client_header; /* the service's: passes from a trusted peer, and no other */
 };
+
+/*
+ * A backend that expects no body with this method may leave it unread, and then take it for the
+ * next request. So such a request is the last on its connection.
+ */
+bool http_body_may_go_unread(const struct http_request *request);
 
 /* Drops Expect, which the gateway answers itself. The body keeps its framing. */
 size_t http_forward_request(char *out, const struct http_request *request,

@@ -72,6 +72,7 @@ static bool send_head(struct proxy *proxy, struct session *session,
 
 	if (!tcp_write(proxy->tcp, &session->upstream->tcp, &head, 1))
 		return false;
+	session->exchange.backend_keeps_alive = !http_body_may_go_unread(request);
 	if (!session->exchange.may_retry || !session->upstream->is_reused)
 		request_drop_kept_head(proxy, session);
 	return session_enter(session, PHASE_AWAIT_REPLY);
@@ -163,7 +164,7 @@ static bool on_final_reply(struct proxy *proxy, struct session *session,
 	struct http_recipient recipient = {framing, exchange->is_http10, exchange->keep_alive};
 	if (!pass_reply_head(proxy, session, response, &recipient))
 		return false;
-	exchange->backend_keeps_alive = response->head.keep_alive;
+	exchange->backend_keeps_alive &= response->head.keep_alive;
 	relay_start(&exchange->download, &response->head, framing == HTTP_CHUNKED);
 	return session_enter(session, PHASE_RELAY_REPLY);
 }

@@ -38,15 +38,26 @@ class Checkout(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         self.server.redis.incr(REQUESTS_KEY)
+        self.discard_body()
         self.answer(200, {"shop": "open", "client": self.headers["X-Forwarded-For"]})
 
     def do_POST(self) -> None:
         self.server.redis.incr(REQUESTS_KEY)
-        self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.discard_body()
         if match := re.fullmatch(r"/buy/(\d+)", self.path):
             self.sell(match[1])
         else:
             self.answer(404, {"error": "no such page"})
+
+    def discard_body(self) -> None:
+        """http.server would take whatever is left unread for the next request."""
+        if "Transfer-Encoding" not in self.headers:
+            self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            return
+        while size := int(self.rfile.readline(), 16):
+            self.rfile.read(size + len(b"\r\n"))
+        while self.rfile.readline().strip():  # trailers
+            pass
 
     def sell(self, item: str) -> None:
         left = self.server.deduct_stock(keys=[stock_key(item), SOLD_OUT_KEY], args=[item])

@@ -10,6 +10,9 @@ from pathlib import Path
 import pytest
 from redis import Redis, ResponseError
 
+from lab.addresses import BACKEND_PORT, BACKENDS
+from lab.demo.__main__ import open_shop
+from lab.messages import Connection, chunked, request
 from lab.process import is_running, run
 
 ROOT = Path(__file__).parents[2]
@@ -91,6 +94,16 @@ def test_remove_touches_nothing_but_a_lab(demo_directory):
         refused = run(DEMO, "--remove", name, check=False)
         assert refused.returncode == 1 and "no lab is named" in refused.stderr
     assert (demo_directory / "precious").exists()
+
+
+def test_the_shop_takes_no_body_for_a_request(lab):
+    redis, _ = open_shop(lab)
+    order = request("/buy/42", body=b"")
+    in_chunks = request("/", {"Transfer-Encoding": "chunked"}) + chunked(order)
+    with Connection.open(lab.backend, BACKENDS[0], BACKEND_PORT) as direct:
+        for message in request("/", body=order, method="GET"), in_chunks, request("/"):
+            assert direct.ask(message).status == 200
+    assert redis.call("GET", "stock:42") == "100"
 
 
 @pytest.fixture

@@ -171,6 +171,23 @@ static void a_server_that_answers_before_the_body_ends_is_heard_and_not_pooled(v
 	assert_null(strstr(peer_read(&exchange.server), "/buy/2"));
 }
 
+static void a_get_with_a_body_is_served_and_its_connection_not_pooled(void **state)
+{
+	(void)state;
+	BEGIN();
+	struct exchange exchange = exchange_of(
+		new_client(), "GET /buy/1 HTTP/1.1\r\nHost: shop\r\nContent-Length: 2\r\n\r\nhi");
+
+	peer_send(&exchange.server, OK);
+	assert_status(&exchange.client, 200);
+	peer_read(&exchange.server);
+	assert_true(exchange.server.got_fin || exchange.server.got_reset);
+
+	peer_send(&exchange.client, GET("/buy/2"));
+	struct peer server = accepted_server();
+	assert_contains(peer_read(&server), "/buy/2");
+}
+
 static void a_pooled_connection_that_its_server_closes_is_dropped(void **state)
 {
 	(void)state;
@@ -361,6 +378,7 @@ int main(void)
 		STORY(what_is_not_a_reply_gives_502),
 		STORY(bytes_after_a_reply_are_never_the_next_clients_reply),
 		STORY(a_server_that_answers_before_the_body_ends_is_heard_and_not_pooled),
+		STORY(a_get_with_a_body_is_served_and_its_connection_not_pooled),
 		STORY(a_pooled_connection_that_its_server_closes_is_dropped),
 		STORY(an_order_avoids_a_pooled_connection_that_closes_in_the_same_burst),
 		STORY(a_get_that_meets_a_closing_connection_is_retried_once_for_no_token),

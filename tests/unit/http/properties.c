@@ -169,7 +169,8 @@ static const char *forwarded_request_differs(const struct http_request *request,
 	REQUIRE(again.head.bytes.length == forwarded.length);
 	REQUIRE(again.head.framing == head->framing && again.head.upgrade == head->upgrade);
 	REQUIRE(again.head.content_length == head->content_length);
-	REQUIRE(again.head.keep_alive && !again.head.is_http10 && !again.expects_continue);
+	REQUIRE(again.head.keep_alive == !http_body_may_go_unread(request));
+	REQUIRE(!again.head.is_http10 && !again.expects_continue);
 	REQUIRE(span_equal(again.method, request->method) &&
 		span_equal(again.query, request->query));
 	REQUIRE(span_equal(again.path, request->path.length ? request->path : SPAN("/")));

@@ -94,6 +94,39 @@ static void hop_by_hop_fields_end_here(void **state)
 	"X-Forwarded-For:\r\nx-forwarded-for: g\r\nX-Real-IP: h\r\nX.Forwarded.For: i\r\n" \
 	"Connection: X-Forwarded-Proto, X-Real-IP\r\n\r\n"
 
+static void the_services_client_header_passes_only_as_a_trusted_proxy_spells_it(void **state)
+{
+	const char *request = GET_LINE "x-real-ip: a\r\nX_Real_IP: b\r\nX.Real-IP: c\r\n"
+				       "X-Real-ID: d\r\n\r\n";
+
+	(void)state;
+	assert_string_equal(from_client(request), GET_LINE "X-Real-ID: d\r\n" OURS "\r\n");
+	assert_string_equal(forward(request, "198.18.0.7", true),
+			    GET_LINE "x-real-ip: a\r\nX-Real-ID: d\r\n" OURS "\r\n");
+}
+
+static void a_body_that_its_method_does_not_call_for_ends_the_connection(void **state)
+{
+	static const char *const methods[] = {"GET", "HEAD", "OPTIONS", "DELETE", "TRACE"};
+	static const struct {
+		const char *rest;
+		bool closes;
+	} heads[] = {
+		{" / HTTP/1.1\r\nHost: shop\r\nContent-Length: 1\r\n\r\n", true},
+		{" / HTTP/1.1\r\nHost: shop\r\nTransfer-Encoding: chunked\r\n\r\n", true},
+		{" / HTTP/1.1\r\nHost: shop\r\nContent-Length: 0\r\n\r\n", false},
+	};
+
+	(void)state;
+	for (size_t m = 0; m < ARRAY_LENGTH(methods); m++)
+		for (size_t h = 0; h < ARRAY_LENGTH(heads); h++) {
+			const char *sent = from_client(repeated("", methods[m], 1, heads[h].rest));
+
+			assert_int_equal(strstr(sent, "\r\nConnection: close\r\n") != NULL,
+					 heads[h].closes);
+		}
+}
+
 static void only_a_trusted_proxy_may_speak_for_others(void **state)
 {
 	(void)state;
@@ -185,6 +218,9 @@ int main(void)
 		cmocka_unit_test(the_backend_gets_http11_in_origin_form_with_one_host),
 		cmocka_unit_test(framing_is_stated_afresh),
 		cmocka_unit_test(hop_by_hop_fields_end_here),
+		cmocka_unit_test(
+			the_services_client_header_passes_only_as_a_trusted_proxy_spells_it),
+		cmocka_unit_test(a_body_that_its_method_does_not_call_for_ends_the_connection),
 		cmocka_unit_test(only_a_trusted_proxy_may_speak_for_others),
 		cmocka_unit_test(a_reply_is_framed_as_its_client_understands),
 		cmocka_unit_test(a_reply_without_a_body_keeps_its_stated_length),
