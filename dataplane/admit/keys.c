@@ -48,21 +48,38 @@ struct span item_canonical(enum item_format format, struct span text, struct htt
 	return format == ITEM_TEXT ? text : integer_canonical(text, scratch);
 }
 
+/* What a key's sources have made of a body, as bits. */
+enum body_use {
+	BODY_PASSED_OVER = 1,
+	BODY_SEARCHED = 2,
+	BODY_AWAITED = 4,
+};
+
+static bool is_in_body(const struct policy_source *source)
+{
+	return source->kind == SOURCE_FORM || source->kind == SOURCE_JSON;
+}
+
 static inline enum http_lookup read_source(const struct key_reader *reader, unsigned index,
-					   struct span *value, bool *awaits_body)
+					   struct span *value, unsigned *body_uses)
 {
 	const struct policy_source *source = &reader->policy->sources[index];
 	const struct admit_request *request = reader->request;
 	struct http_lookup_input input = {request->http, request->body,
 					  reader->policy->sizes.json_depth};
 
-	if (source->kind == SOURCE_FORM || source->kind == SOURCE_JSON) {
-		if (!http_body_has_source(request->http, source->kind))
+	if (is_in_body(source)) {
+		if (request->http->head.framing == HTTP_NO_BODY)
 			return HTTP_ABSENT;
-		if (!request->has_body) {
-			*awaits_body = true;
+		if (!http_body_has_source(request->http, source->kind)) {
+			*body_uses |= BODY_PASSED_OVER;
 			return HTTP_ABSENT;
 		}
+		if (!request->has_body) {
+			*body_uses |= BODY_AWAITED;
+			return HTTP_ABSENT;
+		}
+		*body_uses |= BODY_SEARCHED;
 	}
 	return http_lookup(&input, source->kind, policy_span(reader->policy, source->name),
 			   reader->scratch, value);
@@ -81,17 +98,31 @@ static inline void item_offer(struct item *item, enum item_format format, struct
 	item->text.length = text.length;
 }
 
-void item_read(const struct key_reader *reader, const struct policy_route *route,
-	       struct span captured, struct item *item)
+/*
+ * Some backends parse a body whatever its type, and others do not. So what a body without a type
+ * seems to say can contradict the item, but never supply it.
+ */
+OUT_OF_LINE static void check_unread_body(const struct key_reader *reader,
+					  const struct policy_route *route, struct item *item)
 {
-	*item = (struct item){.state = KEY_ABSENT};
-	if (captured.length > 0)
-		item_offer(item, route->item_format, captured, reader->scratch);
+	const struct policy *policy = reader->policy;
+	const struct admit_request *request = reader->request;
+	struct http_lookup_input input = {request->http, request->body, policy->sizes.json_depth};
 
+	item->has_unread_body = true;
+	if (item->state != KEY_FOUND ||
+	    !http_body_is_untyped(request->http, policy->sizes.inspected_body_bytes))
+		return;
+	item->awaits_body = !request->has_body;
+	if (item->awaits_body)
+		return;
 	for (unsigned i = 0; i < route->item_sources.count && item->state != KEY_INVALID; i++) {
+		const struct policy_source *source =
+			&policy->sources[route->item_sources.first + i];
 		struct span text;
-		enum http_lookup found = read_source(reader, route->item_sources.first + i, &text,
-						     &item->awaits_body);
+		enum http_lookup found =
+			http_lookup_by_look(&input, source->kind, policy_span(policy, source->name),
+					    reader->scratch, &text);
 
 		if (found == HTTP_AMBIGUOUS)
 			item->state = KEY_INVALID;
@@ -100,15 +131,39 @@ void item_read(const struct key_reader *reader, const struct policy_route *route
 	}
 }
 
+void item_read(const struct key_reader *reader, const struct policy_route *route,
+	       struct span captured, struct item *item)
+{
+	unsigned body_uses = 0;
+
+	*item = (struct item){.state = KEY_ABSENT};
+	if (captured.length > 0)
+		item_offer(item, route->item_format, captured, reader->scratch);
+
+	for (unsigned i = 0; i < route->item_sources.count && item->state != KEY_INVALID; i++) {
+		struct span text;
+		enum http_lookup found =
+			read_source(reader, route->item_sources.first + i, &text, &body_uses);
+
+		if (found == HTTP_AMBIGUOUS)
+			item->state = KEY_INVALID;
+		else if (found == HTTP_FOUND)
+			item_offer(item, route->item_format, text, reader->scratch);
+	}
+	item->awaits_body = body_uses & BODY_AWAITED;
+	if (UNLIKELY(body_uses == BODY_PASSED_OVER))
+		check_unread_body(reader, route, item);
+}
+
 struct key key_read(const struct key_reader *reader, struct policy_range sources)
 {
 	struct key key = {.state = KEY_ABSENT};
 	size_t scratch_used = reader->scratch->used;
+	unsigned body_uses = 0;
 
 	for (unsigned i = 0; i < sources.count && key.state != KEY_INVALID; i++) {
 		struct span text;
-		enum http_lookup found =
-			read_source(reader, sources.first + i, &text, &key.awaits_body);
+		enum http_lookup found = read_source(reader, sources.first + i, &text, &body_uses);
 
 		if (found == HTTP_AMBIGUOUS) {
 			key.state = KEY_INVALID;
@@ -121,5 +176,6 @@ struct key key_read(const struct key_reader *reader, struct policy_range sources
 		}
 		reader->scratch->used = scratch_used;
 	}
+	key.awaits_body = body_uses & BODY_AWAITED;
 	return key;
 }

@@ -20,8 +20,9 @@ enum key_state {
 
 struct item {
 	enum key_state state;
-	bool awaits_body; /* a source is unread: it may yet supply the item, or contradict it */
-	struct span text; /* in its canonical form; borrows the request or the scratch */
+	bool awaits_body;     /* a source is unread: it may yet supply the item, or contradict it */
+	bool has_unread_body; /* there are sources in the body, and its type suits none */
+	struct span text;     /* in its canonical form; borrows the request or the scratch */
 };
 
 struct key {

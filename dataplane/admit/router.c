@@ -93,32 +93,35 @@ static bool is_listed(const struct router *router, const struct key_reader *read
 				listed_item_key(reader->hash_key, match->route, match->item.text));
 }
 
-enum route_outcome router_match(const struct router *router, const struct key_reader *reader,
-				struct route_match *match)
+static inline bool takes_request(const struct router *router, const struct key_reader *reader,
+				 uint16_t index, struct span path, struct span *captured)
 {
 	const struct policy *policy = reader->policy;
 	const struct http_request *http = reader->request->http;
-	uint16_t first = reader->request->service->routes.first;
-	uint16_t unmatched = policy_unmatched_route(reader->request->service);
-	struct span path;
 
-	*match = (struct route_match){.route = unmatched};
-	if (first == unmatched)
-		return ROUTE_CHOSEN;
-	if (!http_normal_path(http->path, reader->scratch, &path))
-		return ROUTE_INVALID;
+	return pattern_match(&router->patterns[index], path, captured) &&
+	       takes_method(policy, policy->routes[index].methods, http) &&
+	       takes_host(policy, policy->routes[index].hosts, http->host);
+}
 
+static inline __attribute__((always_inline)) enum route_outcome
+match_path(const struct router *router, const struct key_reader *reader, struct span path,
+	   struct route_match *match)
+{
+	const struct policy_service *service = reader->request->service;
+	uint16_t unmatched = policy_unmatched_route(service);
 	size_t scratch_used = reader->scratch->used;
-	for (match->route = first; match->route < unmatched; match->route++) {
-		const struct policy_route *route = &policy->routes[match->route];
+	enum route_outcome without_item = ROUTE_CHOSEN;
+	bool has_shown_item = false;
+
+	for (match->route = service->routes.first; match->route < unmatched; match->route++) {
+		const struct policy_route *route = &reader->policy->routes[match->route];
 		struct span captured = {0};
 
-		if (!pattern_match(&router->patterns[match->route], path, &captured) ||
-		    !takes_method(policy, route->methods, http) ||
-		    !takes_host(policy, route->hosts, http->host))
+		if (!takes_request(router, reader, match->route, path, &captured))
 			continue;
 		if (captured.length == 0 && route->item_sources.count == 0)
-			return ROUTE_CHOSEN;
+			return without_item;
 
 		/* A doubtful item stops here even under `items`: it may be one of them in disguise.
 		 */
@@ -133,8 +136,94 @@ enum route_outcome router_match(const struct router *router, const struct key_re
 			return ROUTE_CHOSEN;
 		if (match->item.awaits_body)
 			return ROUTE_AWAITS_BODY;
+
+		/* An unread body may hold a listed item, unless some route finds another. */
+		has_shown_item |= match->item.state == KEY_FOUND;
+		if (has_shown_item)
+			without_item = ROUTE_CHOSEN;
+		else if (match->item.has_unread_body)
+			without_item = ROUTE_INVALID;
 		match->item = (struct item){.state = KEY_ABSENT};
 		reader->scratch->used = scratch_used;
 	}
-	return ROUTE_CHOSEN;
+	return without_item;
+}
+
+/* To a backend, "42/" is item 42 or none at all. */
+static struct span without_outer_separators(struct span item)
+{
+	while (item.length > 0 && item.data[0] == HTTP_INNER_SEPARATOR)
+		item = span_after(item, 1);
+	while (item.length > 0 && item.data[item.length - 1] == HTTP_INNER_SEPARATOR)
+		item.length--;
+	return item;
+}
+
+/* Whether the rival reading meets a route that the normal one misses, or gives it another item. */
+static bool leads_elsewhere(const struct router *router, const struct key_reader *reader,
+			    struct span normal, struct span rival, uint16_t *route)
+{
+	const struct policy_service *service = reader->request->service;
+
+	for (uint16_t i = service->routes.first; i < policy_unmatched_route(service); i++) {
+		struct span ours = SPAN(""), theirs = SPAN("");
+
+		if (!takes_request(router, reader, i, rival, &theirs))
+			continue;
+		if (!pattern_match(&router->patterns[i], normal, &ours) ||
+		    !span_equal(ours, without_outer_separators(theirs))) {
+			*route = i;
+			return true;
+		}
+		if (reader->policy->routes[i].items.count == 0)
+			break;
+	}
+	return false;
+}
+
+static bool names_a_segment(const struct router *router, const struct key_reader *reader,
+			    uint16_t route)
+{
+	return route != policy_unmatched_route(reader->request->service) &&
+	       (router->patterns[route].before.length > 0 || router->patterns[route].has_item);
+}
+
+OUT_OF_LINE static enum route_outcome match_every_reading(const struct router *router,
+							  const struct key_reader *reader,
+							  struct route_match *match)
+{
+	struct span sent = reader->request->http->path, normal, rival;
+
+	if (!http_normal_path(sent, reader->scratch, &normal))
+		return ROUTE_INVALID;
+
+	enum route_outcome outcome = match_path(router, reader, normal, match);
+	for (unsigned i = 0; i < HTTP_RIVAL_READINGS && outcome != ROUTE_INVALID; i++) {
+		struct http_scratch spare = *reader->scratch;
+		enum http_lookup found = http_rival_path(sent, i, &spare, &rival);
+
+		if (found == HTTP_AMBIGUOUS)
+			return ROUTE_INVALID;
+		/* "//buy" is a host and the root to a URL parser, yet belongs to its own route. */
+		if (found == HTTP_ABSENT ||
+		    (span_equal(rival, SPAN("/")) && names_a_segment(router, reader, match->route)))
+			continue;
+		if (leads_elsewhere(router, reader, normal, rival, &match->route))
+			return ROUTE_INVALID;
+	}
+	return outcome;
+}
+
+enum route_outcome router_match(const struct router *router, const struct key_reader *reader,
+				struct route_match *match)
+{
+	const struct policy_service *service = reader->request->service;
+	struct span path;
+
+	*match = (struct route_match){.route = policy_unmatched_route(service)};
+	if (service->routes.first == match->route)
+		return ROUTE_CHOSEN;
+	if (LIKELY(http_plain_path(reader->request->http->path, &path)))
+		return match_path(router, reader, path, match);
+	return match_every_reading(router, reader, match);
 }

@@ -17,7 +17,7 @@ void router_release(struct router *router);
 
 enum route_outcome {
 	ROUTE_CHOSEN,
-	ROUTE_INVALID,     /* the path cannot be read, or the route's item is missing or wrong */
+	ROUTE_INVALID, /* the path is unreadable or ambiguous, or the item is missing or wrong */
 	ROUTE_AWAITS_BODY, /* this route or a later one, by the item in the body */
 };
 

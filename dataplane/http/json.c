@@ -338,3 +338,23 @@ void http_search_json(struct http_search *search, struct span body, unsigned dep
 	if (!read_text(&reader) || (reader.saw_null && search->result == HTTP_FOUND))
 		http_search_give_up(search);
 }
+
+bool http_starts_like_json_object(struct span body)
+{
+	struct reader reader = {.rest = body};
+
+	take_literal(&reader, BYTE_ORDER_MARK);
+	skip_space(&reader);
+	return peek(&reader) == '{';
+}
+
+bool http_json_may_hold(struct span body, struct span name)
+{
+	const char *dot = memrchr(name.data, '.', name.length);
+	struct span key = dot ? span_after(name, (size_t)(dot - name.data) + 1) : name;
+
+	while (body.length > 0)
+		if (key_matches(http_take_until(&body, '"'), key))
+			return true;
+	return false;
+}

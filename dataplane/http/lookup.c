@@ -159,3 +159,36 @@ enum http_lookup http_lookup(const struct http_lookup_input *input, enum source_
 		*value = search.value;
 	return search.result;
 }
+
+bool http_body_is_untyped(const struct http_request *request, size_t most_bytes)
+{
+	return request->head.framing == HTTP_LENGTH && request->head.content_length <= most_bytes &&
+	       http_media_is_untyped(request->content_type);
+}
+
+/* Prose and logs may quote a query, but a form has white space only at its end. */
+static bool looks_like_form(struct span body)
+{
+	while (body.length > 0 && (uint8_t)body.data[body.length - 1] <= ' ')
+		body.length--;
+	for (size_t i = 0; i < body.length; i++)
+		if ((uint8_t)body.data[i] <= ' ')
+			return false;
+	return true;
+}
+
+enum http_lookup http_lookup_by_look(const struct http_lookup_input *input, enum source_kind kind,
+				     struct span name, struct http_scratch *scratch,
+				     struct span *value)
+{
+	struct http_search search = {name, scratch, HTTP_ABSENT, SPAN("")};
+	bool is_object = http_starts_like_json_object(input->body);
+
+	if (kind == SOURCE_JSON && is_object && http_json_may_hold(input->body, name))
+		http_search_json(&search, input->body, input->json_depth_limit);
+	else if (kind == SOURCE_FORM && !is_object && looks_like_form(input->body))
+		http_search_urlencoded(&search, input->body);
+	if (search.result == HTTP_FOUND)
+		*value = search.value;
+	return search.result;
+}

@@ -20,6 +20,13 @@ enum http_format http_media_format(struct span content_type)
 	return HTTP_FORMAT_OTHER;
 }
 
+bool http_media_is_untyped(struct span content_type)
+{
+	struct span type = http_trim(http_take_until(&content_type, ';'));
+
+	return type.length == 0 || span_equal_any_case(type, SPAN("text/plain"));
+}
+
 /* Not every parser honours an escaped quote, or quotes around what looks like a parameter. */
 static bool take_quoted(struct span *rest, struct span *value)
 {

@@ -13,6 +13,9 @@ enum http_format {
 
 enum http_format http_media_format(struct span content_type);
 
+/* No type, or text/plain: what clients send when nobody has named one. */
+bool http_media_is_untyped(struct span content_type);
+
 struct http_media {
 	struct span boundary;
 	struct span charset; /* empty if none is named */

@@ -1,7 +1,8 @@
 /*
  * Backends disagree on whether "%2F" and a backslash part segments, and on whether "//" and "..;"
- * hold one. We take the reading that matches the most routes. That is safe until a ".." removes
- * such a segment: then each backend lands somewhere else, and the path cannot be read.
+ * hold one. The normal reading parts at all of them. Once a ".." removes such a segment, each
+ * backend lands somewhere else, and the path cannot be read. The rival readings are those of
+ * backends that part at fewer, or that take the start of "//x/buy" for a host.
  */
 #include "http/lookup.h"
 
@@ -11,8 +12,17 @@
 
 #define WINDOW_BYTES 8
 
+/* The separators besides a plain slash. */
+enum parting {
+	PARTS_AT_BACKSLASH = 1,
+	PARTS_AT_ENCODED_SLASH = 2,
+	PARTS_AT_ENCODED_BACKSLASH = 4,
+	PARTS_AT_ALL = 7,
+};
+
 struct walk {
 	struct span path;
+	unsigned partings;
 	size_t offset; /* of the separator before the next segment */
 	char *out;
 	size_t length;
@@ -61,7 +71,11 @@ static size_t separator_length(const struct walk *walk)
 	char c = walk->path.data[walk->offset];
 	int escaped = http_escaped_byte(walk->path, walk->offset);
 
-	return escaped == '/' || escaped == '\\' ? 3 : c == '/' || c == '\\';
+	if (escaped == '/')
+		return walk->partings & PARTS_AT_ENCODED_SLASH ? 3 : 0;
+	if (escaped == '\\')
+		return walk->partings & PARTS_AT_ENCODED_BACKSLASH ? 3 : 0;
+	return c == '/' || (c == '\\' && walk->partings & PARTS_AT_BACKSLASH);
 }
 
 /* Decodes a segment after the output so far, and sets `name` to what precedes its parameters. */
@@ -83,7 +97,7 @@ static bool decode_segment(struct walk *walk, struct span *name)
 				return false;
 			walk->offset += 2;
 		}
-		out[length++] = (char)byte;
+		out[length++] = (char)(byte == '/' ? HTTP_INNER_SEPARATOR : byte);
 		walk->offset++;
 	}
 	*name = (struct span){out, MIN(name_length, length)};
@@ -129,24 +143,111 @@ static bool take_segment(struct walk *walk)
 	return true;
 }
 
-bool http_normal_path(struct span path, struct http_scratch *scratch, struct span *normal)
+/* The path starts with a separator, or is empty. */
+static bool walk_path(struct span path, unsigned partings, struct http_scratch *scratch,
+		      struct span *normal)
 {
-	if (LIKELY(is_already_normal(path))) {
-		if (path.length > 0 && path.data[path.length - 1] == '/')
-			path.length--;
-		*normal = path.length > 0 ? path : SPAN("/");
-		return true;
-	}
-	if (path.data[0] != '/' || scratch->capacity - scratch->used < path.length)
+	if (scratch->capacity - scratch->used < path.length)
 		return false;
 
-	struct walk walk = {.path = path, .out = scratch->bytes + scratch->used};
+	struct walk walk = {
+		.path = path, .partings = partings, .out = scratch->bytes + scratch->used};
 	while (walk.offset < path.length)
 		if (!take_segment(&walk))
 			return false;
 	scratch->used += walk.length;
 	*normal = walk.length > 0 ? (struct span){walk.out, walk.length} : SPAN("/");
 	return true;
+}
+
+bool http_plain_path(struct span path, struct span *normal)
+{
+	if (UNLIKELY(!is_already_normal(path)))
+		return false;
+	if (path.length > 0 && path.data[path.length - 1] == '/')
+		path.length--;
+	*normal = path.length > 0 ? path : SPAN("/");
+	return true;
+}
+
+bool http_normal_path(struct span path, struct http_scratch *scratch, struct span *normal)
+{
+	return http_plain_path(path, normal) ||
+	       (path.data[0] == '/' && walk_path(path, PARTS_AT_ALL, scratch, normal));
+}
+
+static size_t no_host(struct span path)
+{
+	(void)path;
+	return 0;
+}
+
+/* RFC 3986, section 4.2, as in PHP's parse_url and Python's urlsplit. */
+static size_t reference_host_length(struct span path)
+{
+	if (!http_starts_with(path, SPAN("//")))
+		return 0;
+
+	struct span rest = span_after(path, 2);
+	return 2 + http_take_until(&rest, '/').length;
+}
+
+static bool is_any_slash(char c)
+{
+	return c == '/' || c == '\\';
+}
+
+/* The WHATWG URL Standard, as in Node's URL. */
+static size_t whatwg_host_length(struct span path)
+{
+	size_t end = 0;
+
+	while (end < path.length && is_any_slash(path.data[end]))
+		end++;
+	if (end < 2)
+		return 0;
+	while (end < path.length && !is_any_slash(path.data[end]))
+		end++;
+	return end;
+}
+
+static const struct rival {
+	size_t (*host_length)(struct span path);
+	unsigned partings;
+} rivals[HTTP_RIVAL_READINGS] = {
+	{no_host, 0},
+	{no_host, PARTS_AT_BACKSLASH},
+	{no_host, PARTS_AT_ENCODED_SLASH},
+	{reference_host_length, PARTS_AT_ALL},
+	{reference_host_length, 0},
+	{reference_host_length, PARTS_AT_ENCODED_SLASH},
+	{whatwg_host_length, PARTS_AT_ALL},
+	{whatwg_host_length, PARTS_AT_BACKSLASH},
+};
+
+static bool has_disputed_separator(struct span path)
+{
+	for (size_t i = 0; i < path.length; i++) {
+		int escaped = http_escaped_byte(path, i);
+
+		if (path.data[i] == '\\' || escaped == '/' || escaped == '\\')
+			return true;
+	}
+	return false;
+}
+
+enum http_lookup http_rival_path(struct span path, unsigned reading, struct http_scratch *scratch,
+				 struct span *rival_path)
+{
+	const struct rival *rival = &rivals[reading];
+	size_t host_length = rival->host_length(path);
+
+	if (host_length == 0 && rival->host_length != no_host)
+		return HTTP_ABSENT;
+	path = span_after(path, host_length);
+	if (rival->partings != PARTS_AT_ALL && !has_disputed_separator(path))
+		return HTTP_ABSENT;
+	return walk_path(path, rival->partings, scratch, rival_path) ? HTTP_FOUND : HTTP_AMBIGUOUS;
 }
 
 struct span http_host_name(struct span host)

@@ -40,3 +40,8 @@ enum http_likeness http_compare_form_name(struct span encoded, struct span wante
 void http_search_urlencoded(struct http_search *search, struct span text);
 void http_search_multipart(struct http_search *search, struct span body, struct span boundary);
 void http_search_json(struct http_search *search, struct span body, unsigned depth_limit);
+
+bool http_starts_like_json_object(struct span body);
+
+/* Whether the name's last part stands anywhere as a key, be the text around it JSON or not. */
+bool http_json_may_hold(struct span body, struct span name);
