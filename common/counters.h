@@ -44,7 +44,7 @@
 	X(ADMISSIONS_FULL, "admissions_full", "connections refused for lack of a cookie entry")    \
 	X(CONNECTIONS_OPENED, "connections_opened", "client connections opened")                   \
 	X(CONNECTIONS_FULL, "connections_full", "connections refused by a full table")             \
-	X(CONNECTIONS_CAPPED, "connections_capped", "connections refused by the cap per address")  \
+	X(CONNECTIONS_CAPPED, "connections_capped", "requests refused by a cap per address")       \
 	X(CONNECTIONS_EVICTED, "connections_evicted", "idle or unfinished connections evicted")    \
 	X(CLIENT_TIMEOUTS, "client_timeouts", "clients that stopped sending or reading")           \
 	X(BACKEND_CONNECTS, "backend_connects", "backend connections started")                     \

@@ -168,6 +168,12 @@ static enum door_outcome acknowledge(const struct visit *visit, uint32_t up_to, 
 	return DOOR_HANDLED;
 }
 
+static bool missed_our_reset(const struct door *door, const struct visit *visit)
+{
+	return spent_was_reset(door->spent, visit->flow_hash, visit->segment.sequence,
+			       door->network->now_ns);
+}
+
 enum door_outcome door_decide(struct door *door, struct visit *visit)
 {
 	const struct segment *segment = &visit->segment;
@@ -193,7 +199,7 @@ enum door_outcome door_decide(struct door *door, struct visit *visit)
 		return wants_answer ? acknowledge(visit, segment_end(segment), 0) : DOOR_HANDLED;
 
 	/* Silence makes the client send its first segment again, which repairs either loss. */
-	if (visit->stream_offset <= DOOR_WINDOW) {
+	if (visit->stream_offset <= DOOR_WINDOW && !missed_our_reset(door, visit)) {
 		count_drop(door->network->counters, DROP_EARLY_SEGMENT);
 		return DOOR_HANDLED;
 	}
@@ -213,6 +219,7 @@ void door_refuse_without_room(struct door *door, struct visit *visit)
 OUT_OF_LINE void door_dismiss(struct door *door, const struct visit *visit)
 {
 	count_drop(door->network->counters, DROP_STRANGER);
-	if (segment_end(&visit->segment) != visit->segment.sequence)
+	if (segment_end(&visit->segment) != visit->segment.sequence ||
+	    missed_our_reset(door, visit))
 		segment_reply_reset(&visit->packet, &visit->segment);
 }

@@ -12,6 +12,12 @@
 /* Only a client that picks its cookies on purpose puts this many into one group. */
 #define MOST_IN_GROUP 8
 
+/* An entry's age wraps after 17 years. Epochs begin on a tick, so none dies before its cookie. */
+#define TICKS_PER_S 8
+#define LIFETIME_TICKS (COOKIE_LIFETIME_S * TICKS_PER_S)
+#define REFUSAL_MEMORY_TICKS (REFUSAL_MEMORY_S * TICKS_PER_S + 1) /* it may have come late in one \
+								   */
+
 static struct spent_log log_create(uint32_t capacity, uint8_t first_chain, uint8_t chain_count)
 {
 	return (struct spent_log){
@@ -70,14 +76,14 @@ static inline uint32_t filter_bit(uint64_t group)
 	return 1u << (group >> 27 & 31);
 }
 
-static inline uint32_t time_ms(uint64_t now_ns)
+static inline uint32_t tick_of(uint64_t now_ns)
 {
-	return (uint32_t)(now_ns / NS_PER_MS);
+	return (uint32_t)(now_ns / (NS_PER_S / TICKS_PER_S));
 }
 
-static inline bool is_within(const struct spent_cookie *entry, uint64_t now_ns, uint32_t seconds)
+static inline bool is_within(const struct spent_cookie *entry, uint64_t now_ns, uint32_t ticks)
 {
-	return time_ms(now_ns) - entry->time_ms < seconds * 1000;
+	return tick_of(now_ns) - entry->tick < ticks;
 }
 
 /* Walks from newer to older. `age` counts entries back from the newest in the log. */
@@ -92,7 +98,7 @@ static inline const struct spent_cookie *follow(const struct spent_log *log, uin
 
 	uint32_t slot = log->next_slot - older + (older > log->next_slot ? log->capacity : 0);
 	const struct spent_cookie *entry = &log->entries[slot];
-	return is_within(entry, now_ns, COOKIE_LIFETIME_S) ? entry : NULL;
+	return is_within(entry, now_ns, LIFETIME_TICKS) ? entry : NULL;
 }
 
 static inline const struct spent_cookie *newest_in_group(const struct spent_log *log,
@@ -155,9 +161,9 @@ bool spent_is_acknowledged(const struct spent_log *log, uint64_t flow_hash,
 				     acknowledgement, now_ns);
 }
 
-static bool oldest_is_within(const struct spent_log *log, uint64_t now_ns, uint32_t seconds)
+static bool oldest_is_within(const struct spent_log *log, uint64_t now_ns, uint32_t ticks)
 {
-	return log->has_wrapped && is_within(&log->entries[log->next_slot], now_ns, seconds);
+	return log->has_wrapped && is_within(&log->entries[log->next_slot], now_ns, ticks);
 }
 
 static void append(struct spent_log *log, uint64_t flow_hash, struct spent_cookie entry,
@@ -169,7 +175,7 @@ static void append(struct spent_log *log, uint64_t flow_hash, struct spent_cooki
 
 	entry.flow_tag = (uint32_t)flow_hash;
 	entry.previous = chain->newest;
-	entry.time_ms = time_ms(now_ns);
+	entry.tick = tick_of(now_ns);
 	log->entries[log->next_slot] = entry;
 
 	chain->filter = (is_empty ? 0 : chain->filter) | filter_bit(group);
@@ -185,14 +191,44 @@ void spent_record_refusal(struct spent_cookies *spent, uint64_t flow_hash,
 			  const struct spent_cookie *entry, uint64_t now_ns,
 			  struct counters *counters)
 {
-	if (oldest_is_within(&spent->refused, now_ns, REFUSAL_MEMORY_S))
+	if (oldest_is_within(&spent->refused, now_ns, REFUSAL_MEMORY_TICKS))
 		count_event(counters, EVENT_REFUSALS_FORGOTTEN);
 	append(&spent->refused, flow_hash, *entry, now_ns);
 }
 
+/* Filed under the inverse of the flow's hash, where no search for a cookie finds it. */
+void spent_record_reset(struct spent_cookies *spent, uint64_t flow_hash, uint32_t client_sequence,
+			uint64_t now_ns, struct counters *counters)
+{
+	struct spent_cookie entry = {.cookie = client_sequence, .reply = SPENT_ON_CONNECTION};
+
+	/* The client chooses the number, and repeats of it would make one long chain. */
+	if (!spent_find(&spent->refused, ~flow_hash, client_sequence, now_ns))
+		spent_record_refusal(spent, ~flow_hash, &entry, now_ns, counters);
+}
+
+/* A keep-alive probe is numbered one short. */
+OUT_OF_LINE bool spent_was_reset(const struct spent_cookies *spent, uint64_t flow_hash,
+				 uint32_t client_sequence, uint64_t now_ns)
+{
+	return spent_find(&spent->refused, ~flow_hash, client_sequence, now_ns) ||
+	       spent_find(&spent->refused, ~flow_hash, client_sequence + 1, now_ns);
+}
+
+bool spent_admissions_are_half_full(const struct spent_cookies *spent, uint64_t now_ns)
+{
+	const struct spent_log *log = &spent->admitted;
+	uint32_t half = log->capacity / 2;
+
+	if (log->next_slot >= half)
+		return is_within(&log->entries[log->next_slot - half], now_ns, LIFETIME_TICKS);
+	return log->has_wrapped && is_within(&log->entries[log->next_slot + log->capacity - half],
+					     now_ns, LIFETIME_TICKS);
+}
+
 bool spent_has_room_to_admit(const struct spent_cookies *spent, uint64_t now_ns)
 {
-	return !oldest_is_within(&spent->admitted, now_ns, COOKIE_LIFETIME_S);
+	return !oldest_is_within(&spent->admitted, now_ns, LIFETIME_TICKS);
 }
 
 void spent_record_admission(struct spent_cookies *spent, uint64_t flow_hash, uint32_t cookie,

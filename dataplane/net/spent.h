@@ -20,7 +20,7 @@ struct spent_cookie {
 	uint32_t flow_tag;
 	uint32_t cookie;
 	uint32_t previous; /* the number of the next older entry in the chain */
-	uint32_t time_ms;
+	uint32_t tick;
 	/* Enough to write the same refusal again. */
 	uint32_t retry_after_s;
 	uint16_t sequence_span; /* what we sent after the cookie, with its FIN: at most 2048 */
@@ -71,11 +71,18 @@ const struct spent_cookie *spent_find(const struct spent_log *log, uint64_t flow
 bool spent_is_acknowledged(const struct spent_log *log, uint64_t flow_hash,
 			   uint32_t acknowledgement, uint64_t now_ns);
 
-/* The caller gives `cookie` and what follows `time_ms`. */
+/* The caller gives `cookie` and what follows `tick`. */
 void spent_record_refusal(struct spent_cookies *spent, uint64_t flow_hash,
 			  const struct spent_cookie *entry, uint64_t now_ns,
 			  struct counters *counters);
 
+/* A reset can be lost. These know its connection by the client's next sequence number. */
+void spent_record_reset(struct spent_cookies *spent, uint64_t flow_hash, uint32_t client_sequence,
+			uint64_t now_ns, struct counters *counters);
+bool spent_was_reset(const struct spent_cookies *spent, uint64_t flow_hash,
+		     uint32_t client_sequence, uint64_t now_ns);
+
+bool spent_admissions_are_half_full(const struct spent_cookies *spent, uint64_t now_ns);
 bool spent_has_room_to_admit(const struct spent_cookies *spent, uint64_t now_ns);
 void spent_record_admission(struct spent_cookies *spent, uint64_t flow_hash, uint32_t cookie,
 			    uint64_t now_ns);

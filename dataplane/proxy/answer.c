@@ -63,6 +63,7 @@ bool answer_step_finish_body(struct proxy *proxy, struct session *session)
 	/* The next request starts with a new timeout, and at the back of the line for eviction. */
 	session->exchange = (struct exchange){0};
 	session->wait = WAIT_NOTHING;
-	roster_place(&proxy->roster, session, STANDING_IN_FLIGHT);
+	if (session->standing != STANDING_IN_FLIGHT)
+		roster_place(&proxy->roster, session, STANDING_UNPLACED);
 	return session_enter(session, PHASE_HEAD);
 }

@@ -54,6 +54,15 @@ void session_evict(struct proxy *proxy, struct session *session);
 /* The window that lets a whole head arrive. */
 uint32_t session_head_capacity(const struct proxy *proxy);
 
+/* cap.c */
+bool cap_refuses_connection(const struct proxy *proxy, const struct policy_service *service,
+			    const struct address *peer, uint32_t address_slot);
+bool cap_evicts_unfinished(const struct proxy *proxy, const struct session *session);
+bool cap_refuses_request(const struct proxy *proxy, const struct session *session,
+			 const struct address *client);
+/* For a connection's first admitted request. */
+void cap_count_admission(struct proxy *proxy, const struct session *session);
+
 /* timeouts.c */
 void timeouts_watch(struct proxy *proxy, struct session *session);
 void timeouts_expire(struct proxy *proxy, struct session *session);

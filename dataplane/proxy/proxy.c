@@ -34,18 +34,6 @@ void proxy_destroy(struct proxy *proxy)
 	table_free(proxy);
 }
 
-/* Thousands of honest buyers can share one address, so the cap waits until something runs short. */
-static bool is_capped(const struct proxy *proxy, const struct address *peer, uint32_t address_slot)
-{
-	const struct buffer_pool *buffers = &proxy->tcp->buffers;
-
-	return roster_address_is_at_cap(&proxy->roster, address_slot) &&
-	       (roster_is_under_pressure(&proxy->roster) ||
-		buffers->free_count < buffers->capacity / 2 ||
-		proxy->upstreams.serving_count > proxy->upstreams.capacity / 2) &&
-	       !lists_allows(proxy->lists, peer);
-}
-
 /* A session with an event still queued may hold a whole request by now. */
 static void make_room(struct proxy *proxy)
 {
@@ -61,7 +49,7 @@ struct tcp_endpoint *proxy_open(struct proxy *proxy, const struct policy_service
 {
 	uint32_t address_slot = roster_address_slot(&proxy->roster, peer);
 
-	if (!is_from_proxy && is_capped(proxy, peer, address_slot)) {
+	if (cap_refuses_connection(proxy, service, peer, address_slot)) {
 		count_event(proxy->network->counters, EVENT_CONNECTIONS_CAPPED);
 		return NULL;
 	}

@@ -43,6 +43,7 @@ bool request_step_preamble(struct proxy *proxy, struct session *session)
 
 	/* Such a balancer passes on headers as the client wrote them. */
 	session->peer_is_trusted = policy_trusts(proxy->policy, session->service, &session->peer);
+	roster_charge_to(&proxy->roster, session, &session->peer);
 	tcp_consume(proxy->tcp, &session->tcp, (uint32_t)length);
 	return session_enter(session, PHASE_HEAD);
 }
@@ -71,28 +72,39 @@ static void invite_body(struct proxy *proxy, struct session *session)
 	session->exchange.owes_continue = false;
 }
 
-static struct address client_of(const struct proxy *proxy, const struct session *session,
-				const struct http_request *http)
+static struct address identify_client(struct proxy *proxy, struct session *session,
+				      const struct http_request *http)
 {
-	if (session->peer_is_trusted && session->service->client_naming == CLIENT_IN_HEADER)
-		return http_forwarded_client(proxy->policy, session->service, http, &session->peer);
-	return session->peer;
+	if (!session->peer_is_trusted || session->service->client_naming != CLIENT_IN_HEADER)
+		return session->peer;
+
+	struct address client =
+		http_forwarded_client(proxy->policy, session->service, http, &session->peer);
+	roster_charge_to(&proxy->roster, session, &client);
+	return client;
 }
 
 /* EVENT_COUNT if there is room; else what to count if the judge would have admitted. */
-static enum counted_event shortage(const struct proxy *proxy, const struct session *session)
+static enum counted_event shortage(const struct proxy *proxy, const struct session *session,
+				   const struct address *client)
 {
 	if (!session->has_admitted &&
 	    !spent_has_room_to_admit(proxy->spent, proxy->network->now_ns))
 		return EVENT_ADMISSIONS_FULL;
-	return upstreams_have_room(&proxy->upstreams) ? EVENT_COUNT : EVENT_BACKENDS_FULL;
+	/* A tunnel may rightly be silent for minutes, so it gets none of the last connections. */
+	if (!upstreams_have_room(&proxy->upstreams) ||
+	    (session->exchange.wants_upgrade && upstreams_are_scarce(&proxy->upstreams)))
+		return EVENT_BACKENDS_FULL;
+	return cap_refuses_request(proxy, session, client) ? EVENT_CONNECTIONS_CAPPED : EVENT_COUNT;
 }
 
 static bool let_in(struct proxy *proxy, struct session *session, const struct http_request *http)
 {
-	if (!session->has_admitted)
+	if (!session->has_admitted) {
 		spent_record_admission(proxy->spent, session->tcp.flow_hash,
 				       session->tcp.send.initial, proxy->network->now_ns);
+		cap_count_admission(proxy, session);
+	}
 	session->has_admitted = true;
 	session->owes_reply = true;
 	count_request(proxy->network->counters, session->exchange.route, VERDICT_ADMITTED);
@@ -119,13 +131,13 @@ static bool judge(struct proxy *proxy, struct session *session, const struct htt
 		  bool body_is_whole)
 {
 	struct exchange *exchange = &session->exchange;
-	enum counted_event lack = shortage(proxy, session);
 	struct admit_request request = {
 		.service = session->service,
-		.client = client_of(proxy, session, http),
+		.client = identify_client(proxy, session, http),
 		.http = http,
 		.has_body = body_is_whole && !is_oversized(proxy, exchange),
 	};
+	enum counted_event lack = shortage(proxy, session, &request.client);
 
 	if (request.has_body && http->head.framing != HTTP_NO_BODY)
 		request.body = held_body_content(&exchange->held, &http->head,
@@ -180,6 +192,9 @@ bool request_step_head(struct proxy *proxy, struct session *session)
 	if (parse != HTTP_COMPLETE)
 		return refuse_unreadable(proxy, session, http_reply_for_parse(parse));
 
+	/* A client that has taken every earlier reply starts afresh. */
+	if (!tcp_is_sending(&session->tcp))
+		pace_restart(&session->pace, &session->tcp);
 	note_head(session, &http);
 	enum held_state body = held_body_scan(&exchange->held, &session->tcp.receive.bytes);
 	if (body == HELD_MALFORMED || (body == HELD_PARTIAL && tcp_input_has_ended(&session->tcp)))

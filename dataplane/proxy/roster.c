@@ -10,14 +10,13 @@ bool roster_init(struct roster *roster, const struct tcp_stack *tcp,
 	*roster = (struct roster){
 		.all = table_allocate(tables->connections, sizeof(struct session)),
 		.capacity = tables->connections,
-		.most_unfinished = tables->unfinished_connections,
-		.most_unfinished_buffers = tcp->buffers.capacity / 4,
-		.address_slots = MAX(2 * tables->connections, LEAST_ADDRESS_SLOTS),
+		.most_unfinished = {tables->unfinished_connections, tcp->buffers.capacity / 4},
+		.address_slots = MAX(tables->connections, LEAST_ADDRESS_SLOTS),
 		.most_per_address = tables->connections_per_address,
 		.network = tcp->network,
 	};
-	roster->address_counts = table_allocate(roster->address_slots, sizeof(uint32_t));
-	if (!roster->all || !roster->address_counts)
+	roster->addresses = table_allocate(roster->address_slots, sizeof(struct address_record));
+	if (!roster->all || !roster->addresses)
 		return false;
 
 	hash_key_derive(&roster->address_key, secret, "connections per address");
@@ -32,7 +31,7 @@ bool roster_init(struct roster *roster, const struct tcp_stack *tcp,
 void roster_free(struct roster *roster)
 {
 	table_free(roster->all);
-	table_free(roster->address_counts);
+	table_free(roster->addresses);
 }
 
 uint32_t roster_address_slot(const struct roster *roster, const struct address *address)
@@ -43,17 +42,9 @@ uint32_t roster_address_slot(const struct roster *roster, const struct address *
 			   roster->address_slots);
 }
 
-bool roster_is_under_pressure(const struct roster *roster)
-{
-	return roster->count > roster->capacity / 2 ||
-	       roster->unfinished_count > roster->most_unfinished / 2 ||
-	       roster->unfinished_buffers > roster->most_unfinished_buffers / 2;
-}
-
-static void count_session(struct roster *roster, const struct session *session, int change)
+static void count_sessions(struct roster *roster, int change)
 {
 	roster->count += change;
-	roster->address_counts[session->address_slot] += change;
 	COUNTER_SET(roster->network->counters->gauges[GAUGE_CONNECTIONS], roster->count);
 }
 
@@ -64,37 +55,66 @@ struct session *roster_take(struct roster *roster, uint32_t address_slot)
 	if (!session)
 		return NULL;
 	TAILQ_REMOVE(&roster->free, session, link);
-	*session = (struct session){.standing = STANDING_IN_FLIGHT, .address_slot = address_slot};
-	count_session(roster, session, 1);
+	*session = (struct session){.standing = STANDING_UNPLACED, .address_slot = address_slot};
+	count_sessions(roster, 1);
 	return session;
 }
 
 void roster_give_back(struct roster *roster, struct session *session)
 {
-	roster_place(roster, session, STANDING_IN_FLIGHT);
-	count_session(roster, session, -1);
+	roster_place(roster, session, STANDING_UNPLACED);
+	count_sessions(roster, -1);
 	TAILQ_INSERT_HEAD(&roster->free, session, link);
+}
+
+static inline void add_to(struct holdings *holdings, enum session_standing standing, int sessions,
+			  int buffers)
+{
+	struct tally *tally =
+		standing == STANDING_IN_FLIGHT ? &holdings->in_flight : &holdings->unfinished;
+
+	tally->sessions += sessions;
+	tally->buffers += buffers;
+}
+
+static inline void charge(struct roster *roster, const struct session *session, int sessions,
+			  int buffers)
+{
+	if (session->standing != STANDING_UNFINISHED && session->standing != STANDING_IN_FLIGHT)
+		return;
+	add_to(&roster->total, session->standing, sessions, buffers);
+	add_to(&roster->addresses[session->address_slot].holdings, session->standing, sessions,
+	       buffers);
 }
 
 void roster_place(struct roster *roster, struct session *session, enum session_standing standing)
 {
-	uint32_t charge = standing == STANDING_UNFINISHED ? tcp_buffers_held(&session->tcp) : 0;
+	int charged = (int)session->buffers_charged;
+	int held = (int)session_buffers_held(session);
 
-	roster->unfinished_buffers += charge - session->buffers_charged;
-	session->buffers_charged = charge;
-	if (standing == session->standing)
+	session->buffers_charged = held;
+	if (standing == session->standing) {
+		charge(roster, session, 0, held - charged);
 		return;
+	}
 
-	if (session->standing != STANDING_IN_FLIGHT)
+	charge(roster, session, -1, -charged);
+	if (session->standing < STANDING_IN_FLIGHT)
 		TAILQ_REMOVE(&roster->evictable[session->standing], session, link);
-	if (standing != STANDING_IN_FLIGHT)
+	if (standing < STANDING_IN_FLIGHT)
 		TAILQ_INSERT_TAIL(&roster->evictable[standing], session, link);
-	roster->unfinished_count +=
-		(standing == STANDING_UNFINISHED) - (session->standing == STANDING_UNFINISHED);
-	COUNTER_SET(roster->network->counters->gauges[GAUGE_UNFINISHED_CONNECTIONS],
-		    roster->unfinished_count);
 	session->standing = standing;
 	session->listed_at_ns = roster->network->now_ns;
+	charge(roster, session, 1, held);
+	COUNTER_SET(roster->network->counters->gauges[GAUGE_UNFINISHED_CONNECTIONS],
+		    roster->total.unfinished.sessions);
+}
+
+void roster_charge_to(struct roster *roster, struct session *session, const struct address *client)
+{
+	charge(roster, session, -1, -(int)session->buffers_charged);
+	session->address_slot = roster_address_slot(roster, client);
+	charge(roster, session, 1, (int)session->buffers_charged);
 }
 
 struct session *roster_oldest(const struct roster *roster)
@@ -109,9 +129,9 @@ struct session *roster_oldest(const struct roster *roster)
 
 struct session *roster_surplus(const struct roster *roster)
 {
-	bool is_over = roster->unfinished_count > roster->most_unfinished ||
-		       (roster->unfinished_buffers > roster->most_unfinished_buffers &&
-			roster->unfinished_count > 1);
+	struct tally held = roster->total.unfinished, most = roster->most_unfinished;
+	bool is_over =
+		held.sessions > most.sessions || (held.buffers > most.buffers && held.sessions > 1);
 
 	return is_over ? TAILQ_FIRST(&roster->evictable[STANDING_UNFINISHED]) : NULL;
 }

@@ -9,6 +9,23 @@
 
 TAILQ_HEAD(session_list, session);
 
+struct tally {
+	uint32_t sessions;
+	uint32_t buffers;
+};
+
+/* What one address, or all together, hold. An idle session can always go, so it is in no tally. */
+struct holdings {
+	struct tally unfinished;
+	struct tally in_flight;
+};
+
+struct address_record {
+	struct holdings holdings;
+	uint32_t admissions; /* cap.c */
+	uint32_t admissions_period;
+};
+
 struct roster {
 	struct session *all;
 	struct session_list free;
@@ -16,13 +33,11 @@ struct roster {
 	uint32_t capacity;
 	uint32_t count;
 
-	uint32_t unfinished_count;
-	uint32_t most_unfinished;
-	uint32_t unfinished_buffers;
-	uint32_t most_unfinished_buffers;
+	struct holdings total;
+	struct tally most_unfinished;
 
-	/* Addresses that share a slot share its count, which only matters under pressure. */
-	uint32_t *address_counts;
+	/* Addresses that share a slot share its record, which only matters under pressure. */
+	struct address_record *addresses;
 	uint32_t address_slots;
 	uint32_t most_per_address;
 	struct hash_key address_key;
@@ -36,20 +51,20 @@ void roster_free(struct roster *roster);
 
 uint32_t roster_address_slot(const struct roster *roster, const struct address *address);
 
-static inline bool roster_address_is_at_cap(const struct roster *roster, uint32_t address_slot)
+static inline bool roster_is_scarce(const struct roster *roster)
 {
-	return roster->address_counts[address_slot] >= roster->most_per_address;
+	return roster->total.in_flight.sessions > roster->capacity - roster->capacity / 4;
 }
 
-/* More than half of something is in use. */
-bool roster_is_under_pressure(const struct roster *roster);
-
-/* A zeroed session that stands in flight, or NULL. */
+/* A zeroed session that is not placed yet, or NULL. */
 struct session *roster_take(struct roster *roster, uint32_t address_slot);
 void roster_give_back(struct roster *roster, struct session *session);
 
 /* A session whose standing changes goes to the back of its new list. */
 void roster_place(struct roster *roster, struct session *session, enum session_standing standing);
+
+/* From now on the session counts against this client, whom a trusted proxy has named. */
+void roster_charge_to(struct roster *roster, struct session *session, const struct address *client);
 
 /* Each returns a session to evict, or NULL: to make room, or to keep the bounds. */
 struct session *roster_oldest(const struct roster *roster);

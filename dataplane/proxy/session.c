@@ -16,6 +16,9 @@ bool session_close(struct proxy *proxy, struct session *session)
 bool session_abort(struct proxy *proxy, struct session *session)
 {
 	backend_abort(proxy, session);
+	if (session->tcp.state != TCP_STATE_CLOSED)
+		spent_record_reset(proxy->spent, session->tcp.flow_hash, session->tcp.receive.next,
+				   proxy->network->now_ns, proxy->network->counters);
 	tcp_abort(proxy->tcp, &session->tcp);
 	return session_enter(session, PHASE_ENDED);
 }
@@ -96,6 +99,18 @@ uint32_t session_head_capacity(const struct proxy *proxy)
 	return proxy->policy->sizes.head_bytes + WINDOW_SLACK_BYTES;
 }
 
+/* A window cannot be taken back, and what follows the body would lie in it. */
+static uint32_t upload_capacity(const struct proxy *proxy, const struct session *session,
+				uint32_t least)
+{
+	const struct http_body *body = &session->exchange.upload.body;
+	uint64_t share = buffer_pool_share(&proxy->tcp->buffers);
+
+	if (body->framing == HTTP_LENGTH)
+		share = MIN(share, body->remaining);
+	return (uint32_t)MAX(least, share);
+}
+
 /* A leg may run ahead by about what the other leg can take. */
 static void size_windows(struct proxy *proxy, struct session *session)
 {
@@ -106,7 +121,7 @@ static void size_windows(struct proxy *proxy, struct session *session)
 	if (session->phase == PHASE_HELD_BODY)
 		from_client = head + most_held_wire_bytes(proxy);
 	else if (session->exchange.upload.status == RELAY_RUNNING && session->upstream)
-		from_client = (uint32_t)MAX(from_client, buffer_pool_share(&tcp->buffers));
+		from_client = upload_capacity(proxy, session, from_client);
 	tcp_set_receive_capacity(tcp, &session->tcp, from_client);
 
 	if (session->phase == PHASE_RELAY_REPLY || session->phase == PHASE_TUNNEL) {
@@ -121,8 +136,7 @@ static enum session_standing standing_of(const struct session *session)
 {
 	if (session->owes_reply)
 		return STANDING_IN_FLIGHT;
-	if (session->phase == PHASE_HEAD && session->tcp.receive.bytes.buffer_count == 0 &&
-	    session->tcp.send.bytes.buffer_count <= 1)
+	if (session->phase == PHASE_HEAD && tcp_buffers_held(&session->tcp) == 0)
 		return STANDING_IDLE;
 	return STANDING_UNFINISHED;
 }
@@ -151,5 +165,11 @@ void session_advance(struct proxy *proxy, struct session *session)
 		session->owes_reply = false;
 	size_windows(proxy, session);
 	roster_place(&proxy->roster, session, standing_of(session));
+	if (session->standing == STANDING_UNFINISHED && cap_evicts_unfinished(proxy, session)) {
+		count_event(proxy->network->counters, EVENT_CONNECTIONS_EVICTED);
+		session_abort(proxy, session);
+		end(proxy, session);
+		return;
+	}
 	timeouts_watch(proxy, session);
 }

@@ -13,6 +13,7 @@
 #pragma once
 
 #include "proxy/held_body.h"
+#include "proxy/pace.h"
 #include "proxy/relay.h"
 #include "proxy/upstream.h"
 
@@ -32,9 +33,10 @@ enum session_phase {
 
 /* Whether a session may be evicted, and from which list. */
 enum session_standing {
-	STANDING_IDLE,
+	STANDING_IDLE, /* holds no buffer */
 	STANDING_UNFINISHED,
 	STANDING_IN_FLIGHT,
+	STANDING_UNPLACED, /* in no list and no tally */
 };
 
 enum session_wait {
@@ -95,7 +97,7 @@ struct session {
 	TAILQ_ENTRY(session) link;
 	enum session_standing standing;
 	uint32_t buffers_charged;
-	uint32_t address_slot;
+	uint32_t address_slot; /* of the client that was last judged, or else of the peer */
 	uint64_t listed_at_ns;
 
 	/* timeouts.c */
@@ -103,4 +105,12 @@ struct session {
 	enum session_wait wait;
 	uint32_t progress;
 	uint64_t waiting_since_ns;
+	struct pace pace;
 };
+
+/* On both legs. */
+static inline uint32_t session_buffers_held(const struct session *session)
+{
+	return tcp_buffers_held(&session->tcp) +
+	       (session->upstream ? tcp_buffers_held(&session->upstream->tcp) : 0);
+}

@@ -1,11 +1,13 @@
 /*
  * A session always waits for exactly one thing, and each has a timeout. The clock restarts when
  * the thing changes or makes progress; a request's head makes none until it is whole.
+ * A client that ties up what others are running short of must also keep a pace.
  */
 #include "proxy/internal.h"
 
-/* How long a stalled client may tie up what others are running short of. */
-#define SCARCE_PATIENCE_NS (2 * NS_PER_S)
+/* A small reply may merely be getting lost, so it has time for several retransmissions. */
+#define SMALL_REPLY_BUFFERS 3
+#define SMALL_REPLY_PERIODS 4
 
 static enum session_wait wait_of(const struct session *session)
 {
@@ -79,12 +81,28 @@ static bool client_is_stalling(enum session_wait wait)
 	return wait == WAIT_CLIENT_READS || wait == WAIT_MORE_BODY;
 }
 
+/* It has all that the backend has sent of a stream, however little that is. */
+static bool client_has_caught_up(const struct session *session)
+{
+	return session->wait == WAIT_TUNNEL ||
+	       (session->wait == WAIT_BACKEND && session->phase == PHASE_RELAY_REPLY &&
+		session->exchange.upload.status != RELAY_RUNNING);
+}
+
+static void note_pace(const struct proxy *proxy, struct session *session)
+{
+	if (client_has_caught_up(session))
+		pace_restart(&session->pace, &session->tcp);
+	pace_note(&session->pace, &session->tcp, session->buffers_charged,
+		  client_is_stalling(session->wait), proxy->network->now_ns);
+}
+
 static void set_timer(struct proxy *proxy, struct session *session)
 {
 	uint64_t at_ns = deadline_ns(proxy, session);
 
 	if (client_is_stalling(session->wait))
-		at_ns = MIN(at_ns, proxy->network->now_ns + SCARCE_PATIENCE_NS);
+		at_ns = MIN(at_ns, pace_deadline_ns(&session->pace));
 	timer_set(&proxy->timers, &session->timer, at_ns);
 }
 
@@ -98,21 +116,26 @@ void timeouts_watch(struct proxy *proxy, struct session *session)
 	session->wait = wait;
 	session->progress = progress;
 	session->waiting_since_ns = proxy->network->now_ns;
+	note_pace(proxy, session);
 	set_timer(proxy, session);
 }
 
-/* A small reply that is merely being lost holds too little to matter. */
-static bool holds_what_is_scarce(const struct proxy *proxy, const struct session *session)
+static bool is_too_slow_for_what_is_scarce(const struct proxy *proxy, const struct session *session)
 {
-	const struct upstreams *upstreams = &proxy->upstreams;
-	uint32_t buffers = tcp_buffers_held(&session->tcp);
+	const struct buffer_pool *pool = &proxy->tcp->buffers;
+	uint32_t periods = session->pace.periods_missed;
+	uint32_t buffers = session_buffers_held(session);
+	/* Well before the reserve, where transfers that do keep up would stall too. */
+	bool buffers_are_scarce = pool->free_count < buffer_pool_reserve(pool) * 3 / 2;
 
-	if (session->upstream) {
-		if (upstreams->serving_count > upstreams->capacity - upstreams->capacity / 4)
-			return true;
-		buffers += tcp_buffers_held(&session->upstream->tcp);
-	}
-	return buffer_pool_is_scarce(&proxy->tcp->buffers) && buffers > 2;
+	if (!client_is_stalling(session->wait) || periods == 0)
+		return false;
+	if (session->upstream && upstreams_are_scarce(&proxy->upstreams))
+		return true;
+	if (buffers_are_scarce && buffers > SMALL_REPLY_BUFFERS)
+		return true;
+	return periods >= SMALL_REPLY_PERIODS &&
+	       ((buffers_are_scarce && buffers > 0) || roster_is_scarce(&proxy->roster));
 }
 
 static void give_up(struct proxy *proxy, struct session *session)
@@ -138,8 +161,10 @@ static void give_up(struct proxy *proxy, struct session *session)
 
 void timeouts_expire(struct proxy *proxy, struct session *session)
 {
+	note_pace(proxy, session);
+	pace_count_missed_periods(&session->pace);
 	if (proxy->network->now_ns < deadline_ns(proxy, session) &&
-	    !holds_what_is_scarce(proxy, session)) {
+	    !is_too_slow_for_what_is_scarce(proxy, session)) {
 		set_timer(proxy, session);
 		return;
 	}

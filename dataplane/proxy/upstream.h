@@ -63,6 +63,11 @@ static inline bool upstreams_have_room(const struct upstreams *upstreams)
 	return upstreams->serving_count < upstreams->capacity;
 }
 
+static inline bool upstreams_are_scarce(const struct upstreams *upstreams)
+{
+	return upstreams->serving_count > upstreams->capacity - upstreams->capacity / 4;
+}
+
 /* Round robin. Both return an index into the policy's servers. */
 uint16_t upstreams_choose_server(struct upstreams *upstreams, uint16_t pool);
 uint16_t upstreams_server_after(const struct upstreams *upstreams, uint16_t pool, uint16_t server);

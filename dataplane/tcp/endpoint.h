@@ -141,5 +141,6 @@ static inline bool tcp_input_has_ended(const struct tcp_endpoint *endpoint)
 
 static inline uint32_t tcp_buffers_held(const struct tcp_endpoint *endpoint)
 {
-	return endpoint->send.bytes.buffer_count + endpoint->receive.bytes.buffer_count;
+	return endpoint->send.bytes.buffer_count + endpoint->receive.bytes.buffer_count +
+	       (endpoint->receive.early.count > 0) + (endpoint->recovery.sacked.count > 0);
 }

@@ -304,6 +304,31 @@ static void a_client_that_answers_probes_but_never_reads_is_dropped(void **state
 	assert_times_out(GAUGE_CONNECTIONS, 10 * SECONDS);
 }
 
+static void a_client_whose_reset_was_lost_is_reset_when_it_next_speaks(void **state)
+{
+	(void)state;
+	BEGIN();
+	for (int has_read = 0; has_read < 2; has_read++) {
+		struct peer client = new_client();
+
+		client.window = has_read ? 100 : 0;
+		client = download_to(client, 20000).client;
+		if (has_read)
+			peer_receive(&client, peer_take_content(&client));
+		peer_signal(&client, ACK);
+		scene_wait(31 * SECONDS);
+		assert_int_equal(gauge(CONNECTIONS), 0);
+		scene_forget();
+
+		client.window = UINT16_MAX;
+		peer_signal(&client, ACK);
+		assert_int_equal(expect(&client, RST)->tcp.sequence, client.expected);
+		client.next += 100; /* another connection on these ports */
+		peer_signal(&client, ACK);
+		assert_null(peer_take(&client));
+	}
+}
+
 static void a_slow_reader_that_keeps_reading_is_never_dropped(void **state)
 {
 	(void)state;
@@ -441,6 +466,7 @@ int main(void)
 		STORY(blank_lines_and_probes_do_not_keep_an_idle_client),
 		STORY(a_client_that_stops_acknowledging_is_dropped),
 		STORY(a_client_that_answers_probes_but_never_reads_is_dropped),
+		STORY(a_client_whose_reset_was_lost_is_reset_when_it_next_speaks),
 		STORY(a_slow_reader_that_keeps_reading_is_never_dropped),
 		STORY(no_closing_state_waits_for_ever),
 		STORY(a_closed_client_cannot_stay_by_sending_on),

@@ -1,7 +1,9 @@
 /* Each flood is many times what the tables hold, and honest buyers are served all through it. */
 #include "harness/dice.h"
+#include "unit/engine/proportions.h"
 #include "unit/engine/story.h"
 
+#define TABLES default_tables_divided_by(64)
 #define ROUNDS 20
 #define BLOWS_PER_ROUND 300
 #define CLOSING_OK "HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 2\r\n\r\nok"
@@ -49,7 +51,7 @@ static void send_syn(void)
 static void a_flood_of_syns_takes_nothing(void **state)
 {
 	(void)state;
-	BEGIN();
+	BEGIN(.tables = TABLES);
 	withstand(send_syn);
 	assert_true(events(SYNS_ANSWERED) > ROUNDS * BLOWS_PER_ROUND);
 	assert_true(box_is_drained(scene.box));
@@ -68,7 +70,7 @@ static void send_blind_ack(void)
 static void a_flood_of_acks_takes_nothing(void **state)
 {
 	(void)state;
-	BEGIN();
+	BEGIN(.tables = TABLES);
 	withstand(send_blind_ack);
 	assert_int_equal(events(CONNECTIONS_OPENED), ROUNDS);
 }
@@ -91,7 +93,7 @@ static void send_garbage(void)
 static void a_flood_of_garbage_takes_nothing(void **state)
 {
 	(void)state;
-	BEGIN();
+	BEGIN(.tables = TABLES);
 	withstand(send_garbage);
 	assert_int_equal(events(CONNECTIONS_OPENED), ROUNDS);
 }
@@ -99,15 +101,16 @@ static void a_flood_of_garbage_takes_nothing(void **state)
 static void send_half_a_request(void)
 {
 	client_asking("GET /buy/1 HTTP/1.1\r\nCookie: ");
-	assert_true(gauge(UNFINISHED_CONNECTIONS) <= 64);
+	assert_true(gauge(UNFINISHED_CONNECTIONS) <= TABLES.unfinished_connections);
 }
 
 static void half_sent_requests_only_push_each_other_out(void **state)
 {
 	(void)state;
-	BEGIN(.tables = {.unfinished_connections = 64});
+	BEGIN(.tables = TABLES);
 	withstand(send_half_a_request);
-	assert_true(events(CONNECTIONS_EVICTED) > ROUNDS * BLOWS_PER_ROUND - 64);
+	assert_true(events(CONNECTIONS_EVICTED) >
+		    ROUNDS * BLOWS_PER_ROUND - TABLES.unfinished_connections);
 }
 
 /* Were their entries all kept, they would fill the table of spent cookies and shut everyone out. */
@@ -131,8 +134,7 @@ static void send_a_byte_far_ahead(void)
 static void bytes_far_ahead_cannot_take_every_buffer(void **state)
 {
 	(void)state;
-	BEGIN(.tables = {
-		      .buffer_megabytes = 1, .connections = 1024, .unfinished_connections = 512});
+	BEGIN(.tables = TABLES);
 	withstand(send_a_byte_far_ahead);
 }
 
@@ -149,8 +151,7 @@ static void send_a_long_unfinished_head(void)
 static void long_unfinished_heads_cannot_take_every_buffer(void **state)
 {
 	(void)state;
-	BEGIN(.tables = {
-		      .buffer_megabytes = 1, .connections = 2048, .unfinished_connections = 1024});
+	BEGIN(.tables = TABLES);
 	withstand(send_a_long_unfinished_head);
 }
 
@@ -166,7 +167,7 @@ static void ask_and_never_read(void)
 static void unread_refusals_do_not_hold_the_connections(void **state)
 {
 	(void)state;
-	BEGIN();
+	BEGIN(.tables = TABLES);
 	withstand(ask_and_never_read);
 }
 
@@ -189,8 +190,7 @@ static void download_and_never_read(void)
 static void unread_replies_leave_buffers_for_small_orders(void **state)
 {
 	(void)state;
-	BEGIN(.lcores = 1,
-	      .tables = {.buffer_megabytes = 4, .connections = 1024, .backend_connections = 1024});
+	BEGIN(.lcores = 1, .tables = default_tables_divided_by(32));
 	for (int i = 0; i < 600; i++) {
 		download_and_never_read();
 		scene_wait(10 * MS);
@@ -203,7 +203,7 @@ static void unread_replies_leave_buffers_for_small_orders(void **state)
 static void a_client_that_pipelines_without_reading_is_held_back(void **state)
 {
 	(void)state;
-	BEGIN();
+	BEGIN(.tables = TABLES);
 	struct peer client = finished_exchange().client;
 	int sent = 0;
 

@@ -158,7 +158,7 @@ static void refusals_past_their_rate_are_given_and_the_forgetting_is_counted(voi
 		assert_refusals_still_work();
 	assert_int_equal(events(REFUSALS_FORGOTTEN), 30);
 
-	scene_wait(10 * SECONDS);
+	scene_wait(10125 * MS);
 	for (int i = 0; i < 100; i++)
 		assert_refusals_still_work();
 	assert_int_equal(events(REFUSALS_FORGOTTEN), 30);
