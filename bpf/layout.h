@@ -96,6 +96,14 @@ struct gate_region {
 	uint64_t filter[2];
 };
 
+/*
+ * Most sources are clean, and the blacklist is far larger than a cache. So each of its editions has
+ * a bit for every IPv4 /24, set once an entry touches it. With a million scattered addresses, nine
+ * clients in ten are known to be clean from these 2 MB alone.
+ */
+#define GATE_BLOCK_BITS 24
+#define GATE_BLOCK_WORDS_PER_EDITION ((1u << GATE_BLOCK_BITS) / 64)
+
 struct gate_edition {
 	uint32_t has_singles;
 	uint32_t has_cidrs;
@@ -137,6 +145,12 @@ static inline uint32_t gate_region_index(uint32_t list, uint32_t edition,
 
 	return (list * 2 + edition) * GATE_REGIONS_PER_EDITION + (ipv4 << GATE_REGION_BITS) +
 	       (uint32_t)(bits >> (64 - GATE_REGION_BITS));
+}
+
+/* Counted in bits from the start of the map `blocks`. */
+static inline uint32_t gate_block_index(uint32_t edition, struct gate_address ipv4)
+{
+	return edition << GATE_BLOCK_BITS | (uint32_t)ipv4.low >> (32 - GATE_BLOCK_BITS);
 }
 
 /* From the low bits of a fingerprint, since the high ones choose its line. */

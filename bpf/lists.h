@@ -116,6 +116,16 @@ INLINE bool is_friend(struct gate_address address)
 	return list_find(GATE_FRIENDS, address.high, address.low) != ABSENT;
 }
 
+INLINE bool may_be_listed(const volatile struct gate_state *now, struct gate_address source)
+{
+	if (!gate_is_ipv4(source))
+		return true;
+
+	uint32_t block = gate_block_index(now->live[GATE_BLACKLIST] & 1, source);
+	const uint64_t *word = element_of(&blocks, block / 64);
+	return !word || *word >> block % 64 & 1;
+}
+
 INLINE enum standing standing_by_the_lists(struct gate_address source)
 {
 	int listed = list_find(GATE_BLACKLIST, source.high, source.low);
@@ -139,6 +149,7 @@ INLINE enum standing standing_of(struct gate_address source)
 		return STANDING_CLEAR;
 
 	uint32_t turns = now->turns;
-	enum standing standing = standing_by_the_lists(source);
+	enum standing standing =
+		may_be_listed(now, source) ? standing_by_the_lists(source) : STANDING_CLEAR;
 	return turns == now->turns ? standing : STANDING_OPEN;
 }

@@ -26,6 +26,7 @@ const volatile struct gate_rules rules SEC(".rodata.rules");
 MAPPED_ARRAY(state, struct gate_state, 1);
 MAPPED_ARRAY(lines, struct gate_line, 1);
 MAPPED_ARRAY(regions, struct gate_region, GATE_LIST_COUNT * 2 * GATE_REGIONS_PER_EDITION);
+MAPPED_ARRAY(blocks, uint64_t, 2 * GATE_BLOCK_WORDS_PER_EDITION);
 
 struct {
 	__uint(type, BPF_MAP_TYPE_XSKMAP);

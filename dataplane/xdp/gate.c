@@ -85,8 +85,8 @@ static struct bpf_map *map_named(const struct gate *gate, const char *name)
 
 static bool map_arrays(struct gate *gate)
 {
-	static const char *const names[ARRAY_LENGTH(gate->mappings)] = {"state", "lines",
-									"regions"};
+	static const char *const names[ARRAY_LENGTH(gate->mappings)] = {"state", "lines", "regions",
+									"blocks"};
 
 	for (size_t i = 0; i < ARRAY_LENGTH(names); i++) {
 		const struct bpf_map *map = map_named(gate, names[i]);
@@ -133,7 +133,7 @@ bool gate_load(struct gate *gate, const struct gate_rules *rules)
 	gate->copies = bpf_map__fd(map_named(gate, "copies"));
 	hash_key_init(&gate->cookie_key, HASH_SIPHASH, (const uint8_t *)rules->cookie_key);
 	kernel_lists_init(&gate->lists, rules, gate->mappings[0].start, gate->mappings[1].start,
-			  gate->mappings[2].start);
+			  gate->mappings[2].start, gate->mappings[3].start);
 	return true;
 }
 

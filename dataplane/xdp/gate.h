@@ -15,7 +15,7 @@ struct gate {
 	struct {
 		void *start;
 		size_t bytes;
-	} mappings[3];
+	} mappings[4];
 };
 
 /* Fills in all that the configuration decides. No address is the host's yet, and no SYN answered.

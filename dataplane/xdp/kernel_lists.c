@@ -33,12 +33,13 @@ void kernel_lists_plan(struct gate_rules *rules, const struct table_sizes *sizes
 
 void kernel_lists_init(struct kernel_lists *lists, const struct gate_rules *rules,
 		       struct gate_state *state, struct gate_line *lines,
-		       struct gate_region *regions)
+		       struct gate_region *regions, uint64_t *blocks)
 {
 	*lists = (struct kernel_lists){
 		.secrets = {rules->list_secrets[0], rules->list_secrets[1]},
 		.state = state,
 		.regions = regions,
+		.blocks = blocks,
 	};
 	for (enum gate_list list = 0; list < GATE_LIST_COUNT; list++) {
 		struct gate_table table = rules->tables[list];
@@ -76,10 +77,25 @@ static void note_cidr(struct kernel_lists *lists, unsigned list, unsigned editio
 	lists->state->editions[list][edition].has_cidrs = true;
 }
 
+static void note_blocks(struct kernel_lists *lists, unsigned edition, const struct prefix *prefix)
+{
+	struct address network = address_masked(&prefix->address, prefix->length);
+	unsigned bits = prefix->length - PREFIX_IPV4_BASE;
+	uint32_t count = 1u << (GATE_BLOCK_BITS - MIN(bits, GATE_BLOCK_BITS));
+	uint32_t first = gate_block_index(edition, gate_address_of(&network));
+
+	if (count < 64)
+		lists->blocks[first / 64] |= ((UINT64_C(1) << count) - 1) << first % 64;
+	else
+		memset(&lists->blocks[first / 64], 0xff, count / 8);
+}
+
 static void add(struct kernel_lists *lists, unsigned list, unsigned edition,
 		const struct prefix *prefix)
 {
 	key_set_add(&lists->editions[list][edition], fingerprint_of(lists, prefix));
+	if (list == GATE_BLACKLIST && address_is_ipv4(&prefix->address))
+		note_blocks(lists, edition, prefix);
 	if (prefix->length < PREFIX_HOST_LENGTH)
 		note_cidr(lists, list, edition, prefix);
 	else
@@ -130,6 +146,9 @@ void kernel_lists_clear_spare(struct kernel_lists *lists, enum list_id list)
 	if (lists->state->editions[list][spare].has_cidrs)
 		memset(&lists->regions[gate_region_index(list, spare, (struct gate_address){0})], 0,
 		       GATE_REGIONS_PER_EDITION * sizeof(struct gate_region));
+	if (list == LIST_BLACKLIST)
+		memset(&lists->blocks[spare * GATE_BLOCK_WORDS_PER_EDITION], 0,
+		       GATE_BLOCK_WORDS_PER_EDITION * sizeof(*lists->blocks));
 	lists->state->editions[list][spare] = (struct gate_edition){0};
 }
 

@@ -12,6 +12,7 @@ struct kernel_lists {
 	uint64_t secrets[2];
 	volatile struct gate_state *state;
 	struct gate_region *regions;
+	uint64_t *blocks;
 	struct key_set editions[GATE_LIST_COUNT][2];
 };
 
@@ -21,7 +22,7 @@ void kernel_lists_plan(struct gate_rules *rules, const struct table_sizes *sizes
 /* Over zeroed maps. */
 void kernel_lists_init(struct kernel_lists *lists, const struct gate_rules *rules,
 		       struct gate_state *state, struct gate_line *lines,
-		       struct gate_region *regions);
+		       struct gate_region *regions, uint64_t *blocks);
 /* Enters the backends, gateways and trusted proxies, which the gate never drops. */
 void kernel_lists_befriend(struct kernel_lists *lists, const struct settings *settings,
 			   const struct policy *policy);

@@ -46,6 +46,9 @@ static void a_cidr_of_any_length_ends_at_its_edge(void **state)
 		for (unsigned length = is_ipv6 ? 1 : PREFIX_IPV4_BASE + 1; length < 128; length++) {
 			struct prefix cidr = {address_masked(&inside, length), length};
 
+			/* Into an empty edition, where no wider CIDR has left its marks. */
+			rig_clear_spare(LIST_BLACKLIST);
+			rig_publish_spare(LIST_BLACKLIST);
 			rig_edit(LIST_BLACKLIST, LIST_ADD, cidr);
 			assert_int_equal(gate_way(syn_from(inside)), DROPPED);
 			assert_int_equal(gate_way(syn_from(with_bit_flipped(inside, length))),
