@@ -72,6 +72,7 @@ static bool start(struct supervisor *supervisor, enum part part)
 
 	if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent)
 		_exit(EXIT_FAILURE);
+	signal(SIGHUP, SIG_IGN);
 	sigprocmask(SIG_UNBLOCK, &supervisor->signals, NULL);
 	if (part == DATAPLANE)
 		become_dataplane(supervisor->dataplane_listener);
@@ -145,7 +146,9 @@ static int supervise(struct supervisor *supervisor)
 		int signal = wait_for_signal(&supervisor->signals, deadline_ms);
 		if (signal == SIGTERM || signal == SIGINT)
 			return EXIT_SUCCESS;
-		if (signal == SIGNAL_SERVING)
+		if (signal == SIGHUP)
+			log_warning("SIGHUP is ignored: restart to apply a changed configuration");
+		else if (signal == SIGNAL_SERVING)
 			note_serving(supervisor);
 		else if (!tend(supervisor, CONTROL_PLANE) || !tend(supervisor, DATAPLANE))
 			return EXIT_FAILURE;
@@ -177,7 +180,7 @@ static void stop(struct supervisor *supervisor, enum part part)
 
 static void take_signals(sigset_t *signals)
 {
-	static const int taken[] = {SIGTERM, SIGINT, SIGCHLD, SIGNAL_SERVING};
+	static const int taken[] = {SIGTERM, SIGINT, SIGHUP, SIGCHLD, SIGNAL_SERVING};
 
 	sigemptyset(signals);
 	for (size_t i = 0; i < ARRAY_LENGTH(taken); i++)

@@ -32,7 +32,6 @@ static int catch_stop_signals(void)
 	sigemptyset(&signals);
 	sigaddset(&signals, SIGTERM);
 	sigaddset(&signals, SIGINT);
-	sigaddset(&signals, SIGHUP);
 	sigprocmask(SIG_SETMASK, &signals, NULL);
 	return signalfd(-1, &signals, SFD_CLOEXEC);
 }

@@ -1,5 +1,6 @@
 """`rushgate run`: starting, stopping, and life without one of its processes."""
 
+import os
 import signal
 
 import pytest
@@ -32,6 +33,15 @@ def test_a_signal_ends_everything_with_status_0(start_gateway, number):
     assert gateway.process.wait() == 0
     assert not any(map(is_running, children)) and not gateway.socket.exists()
     assert "error" not in gateway.log
+
+
+def test_sighup_is_logged_and_ends_no_process(lab, start_gateway):
+    gateway = start_gateway()
+    children = children_of(gateway)
+    os.killpg(gateway.process.pid, signal.SIGHUP)
+    wait_until(lambda: "SIGHUP is ignored" in gateway.log, "a line in the log")
+    assert buy(lab) == ADMITTED
+    assert children_of(gateway) == children
 
 
 def test_a_killed_gateway_leaves_no_children_and_its_socket_is_replaced(lab, start_gateway):
