@@ -55,11 +55,6 @@ enum body_use {
 	BODY_AWAITED = 4,
 };
 
-static bool is_in_body(const struct policy_source *source)
-{
-	return source->kind == SOURCE_FORM || source->kind == SOURCE_JSON;
-}
-
 static inline enum http_lookup read_source(const struct key_reader *reader, unsigned index,
 					   struct span *value, unsigned *body_uses)
 {
@@ -67,22 +62,21 @@ static inline enum http_lookup read_source(const struct key_reader *reader, unsi
 	const struct admit_request *request = reader->request;
 	struct http_lookup_input input = {request->http, request->body,
 					  reader->policy->sizes.json_depth};
+	struct span name = policy_span(reader->policy, source->name);
 
-	if (is_in_body(source)) {
-		if (request->http->head.framing == HTTP_NO_BODY)
-			return HTTP_ABSENT;
-		if (!http_body_has_source(request->http, source->kind)) {
-			*body_uses |= BODY_PASSED_OVER;
-			return HTTP_ABSENT;
-		}
-		if (!request->has_body) {
-			*body_uses |= BODY_AWAITED;
-			return HTTP_ABSENT;
-		}
-		*body_uses |= BODY_SEARCHED;
-	}
-	return http_lookup(&input, source->kind, policy_span(reader->policy, source->name),
-			   reader->scratch, value);
+	if (source->kind != SOURCE_FORM && source->kind != SOURCE_JSON)
+		return http_lookup(&input, source->kind, name, reader->scratch, value);
+	if (request->http->head.framing == HTTP_NO_BODY)
+		return HTTP_ABSENT;
+
+	enum http_lookup found = HTTP_ABSENT;
+	if (request->has_body)
+		found = http_lookup(&input, source->kind, name, reader->scratch, value);
+	if (found == HTTP_ABSENT && !http_body_has_source(request->http, source->kind))
+		*body_uses |= BODY_PASSED_OVER;
+	else
+		*body_uses |= request->has_body ? BODY_SEARCHED : BODY_AWAITED;
+	return found;
 }
 
 static inline void item_offer(struct item *item, enum item_format format, struct span text,
