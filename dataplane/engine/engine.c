@@ -119,7 +119,8 @@ static void end_stage(const struct engine *engine, enum engine_stage stage)
  * Each stage goes over the whole burst. Its loop is short and does one kind of work, so the CPU
  * predicts it, and waits for many packets' table lines at once.
  */
-void engine_receive(struct engine *engine, struct frame *frames, unsigned count, uint64_t now_ns)
+OUT_OF_LINE void engine_receive(struct engine *engine, struct frame *frames, unsigned count,
+				uint64_t now_ns)
 {
 	struct visit_list syns, others;
 
@@ -150,7 +151,7 @@ void engine_advance(struct engine *engine, uint64_t now_ns)
 
 uint64_t engine_next_deadline(const struct engine *engine)
 {
-	uint64_t tcp_ns = timer_wheel_next_ns(&engine->tcp.timers);
+	uint64_t tcp_ns = tcp_next_deadline(&engine->tcp);
 	uint64_t proxy_ns = proxy_next_deadline(engine->proxy);
 
 	return MIN(MIN(tcp_ns, proxy_ns), engine->network.refresh_at_ns);

@@ -97,16 +97,18 @@ struct tcp_endpoint {
 	uint8_t state;
 	bool permits_sack;
 	bool has_event;
+	bool is_gathering; /* see tcp_gather */
 	bool has_output;
 	bool awaits_neighbour;
 	uint8_t port;
 	uint8_t mac[MAC_BYTES];      /* of a connection we accepted */
 	struct neighbour *neighbour; /* of one we opened, else NULL */
 
-	TAILQ_ENTRY(tcp_endpoint) event_link;
+	TAILQ_ENTRY(tcp_endpoint) event_link;  /* also while it is gathering */
 	TAILQ_ENTRY(tcp_endpoint) output_link; /* also while it awaits its neighbour */
 	struct timer timer;
 	uint64_t write_retry_ns;
+	uint64_t gathered_by_ns;
 
 	struct tcp_sender send;
 	struct tcp_receiver receive;

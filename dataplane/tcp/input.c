@@ -149,8 +149,12 @@ static void input_synchronised(struct tcp_stack *stack, struct tcp_endpoint *end
 		endpoint->port = packet->interface->port;
 		memcpy(endpoint->mac, packet->reply_mac, MAC_BYTES);
 	}
-	tcp_queue_event(stack, endpoint);
-	tcp_queue_output(stack, endpoint);
+	if (receive_is_bulk(endpoint, segment) && !endpoint->has_event) {
+		tcp_gather(stack, endpoint);
+	} else {
+		tcp_queue_event(stack, endpoint);
+		tcp_queue_output(stack, endpoint);
+	}
 
 	input_ack(stack, endpoint, packet, segment);
 	if (endpoint->state == TCP_STATE_CLOSED)

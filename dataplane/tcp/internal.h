@@ -5,6 +5,8 @@
 
 /* stack.c */
 void tcp_insert(struct tcp_stack *stack, struct tcp_endpoint *endpoint);
+/* Queues the event, and the ACK, a moment later: more of a download is about to arrive. */
+void tcp_gather(struct tcp_stack *stack, struct tcp_endpoint *endpoint);
 void tcp_queue_event(struct tcp_stack *stack, struct tcp_endpoint *endpoint);
 void tcp_queue_output(struct tcp_stack *stack, struct tcp_endpoint *endpoint);
 
@@ -14,6 +16,8 @@ void tcp_establish(struct tcp_stack *stack, struct tcp_endpoint *endpoint, uint3
 void tcp_enter_closed(struct tcp_stack *stack, struct tcp_endpoint *endpoint);
 
 /* receive.c */
+/* Whether the segment is from the middle of a download, and worth gathering with the next. */
+bool receive_is_bulk(const struct tcp_endpoint *endpoint, const struct segment *segment);
 void receive_text(struct tcp_stack *stack, struct tcp_endpoint *endpoint,
 		  const struct segment *segment, struct span payload);
 /* The edge that our next segment would offer. */

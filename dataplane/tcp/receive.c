@@ -4,6 +4,10 @@
 /* Within a burst. The burst's end acknowledges the rest. */
 #define SEGMENTS_PER_ACK 8
 
+/* A backend that has sent this much is far enough into slow start to miss no ACK. */
+#define BULK_AFTER_BYTES (128 << 10)
+#define MOST_GATHERED_SEGMENTS 44 /* 64 KB, as the kernel's receive offload */
+
 /*
  * The more a stream holds, the more it must leave: a new order gets its first buffer long after
  * downloads have stopped growing. The very last are for sending, which drains the pool.
@@ -69,6 +73,21 @@ static void take_fin(struct tcp_stack *stack, struct tcp_endpoint *endpoint)
 	}
 }
 
+/*
+ * Taken one by one, each segment would draw an ACK and go on alone, and both peers would spend
+ * their time in interrupts.
+ */
+bool receive_is_bulk(const struct tcp_endpoint *endpoint, const struct segment *segment)
+{
+	const struct tcp_receiver *receive = &endpoint->receive;
+
+	return segment->payload_length >= endpoint->send.mss && !tcp_was_accepted(endpoint) &&
+	       segment->flags == SEGMENT_ACK && segment->sequence == receive->next &&
+	       receive->early.count == 0 && receive->allowed_gap > BULK_AFTER_BYTES &&
+	       receive->segments_unacknowledged + 1 < MOST_GATHERED_SEGMENTS &&
+	       sequence_before(segment_end(segment) + endpoint->send.mss, receive->edge);
+}
+
 void receive_text(struct tcp_stack *stack, struct tcp_endpoint *endpoint,
 		  const struct segment *segment, struct span payload)
 {
@@ -95,7 +114,8 @@ void receive_text(struct tcp_stack *stack, struct tcp_endpoint *endpoint,
 
 	if (receive->knows_fin && receive->next == receive->fin_sequence)
 		take_fin(stack, endpoint);
-	else if (!is_orderly || ++receive->segments_unacknowledged == SEGMENTS_PER_ACK)
+	else if (!is_orderly || (++receive->segments_unacknowledged >= SEGMENTS_PER_ACK &&
+				 !endpoint->is_gathering))
 		transmit_ack(stack, endpoint); /* the sender counts these (RFC 5681 section 4.2) */
 	else if (receive->ack_need == TCP_ACK_NONE && receive->next == end)
 		receive->ack_need = TCP_ACK_DEFERRABLE;

@@ -2,6 +2,8 @@
 #include "common/memory.h"
 #include "tcp/internal.h"
 
+#define MOST_GATHERING_NS 200000
+
 bool tcp_stack_init(struct tcp_stack *stack, struct network *network, const struct hash_key *secret,
 		    uint32_t most_endpoints, uint64_t buffer_bytes)
 {
@@ -9,6 +11,7 @@ bool tcp_stack_init(struct tcp_stack *stack, struct network *network, const stru
 	hash_key_derive(&stack->flow_key, secret, "flows");
 	hash_key_derive(&stack->sequence_key, secret, "sequence numbers");
 	TAILQ_INIT(&stack->with_event);
+	TAILQ_INIT(&stack->gathering);
 	TAILQ_INIT(&stack->with_output);
 	TAILQ_INIT(&stack->awaiting_neighbour);
 	stack->table_slots = most_endpoints;
@@ -47,6 +50,8 @@ void tcp_release(struct tcp_stack *stack, struct tcp_endpoint *endpoint)
 
 	if (endpoint->has_event)
 		TAILQ_REMOVE(&stack->with_event, endpoint, event_link);
+	if (endpoint->is_gathering)
+		TAILQ_REMOVE(&stack->gathering, endpoint, event_link);
 	if (endpoint->has_output)
 		TAILQ_REMOVE(&stack->with_output, endpoint, output_link);
 	if (endpoint->awaits_neighbour)
@@ -58,8 +63,36 @@ void tcp_release(struct tcp_stack *stack, struct tcp_endpoint *endpoint)
 	stack->endpoint_count--;
 }
 
+void tcp_gather(struct tcp_stack *stack, struct tcp_endpoint *endpoint)
+{
+	if (endpoint->is_gathering || endpoint->has_event)
+		return;
+	endpoint->is_gathering = true;
+	endpoint->gathered_by_ns = stack->network->now_ns + MOST_GATHERING_NS;
+	TAILQ_INSERT_TAIL(&stack->gathering, endpoint, event_link);
+}
+
+static uint64_t gathering_deadline(const struct tcp_stack *stack)
+{
+	const struct tcp_endpoint *oldest = TAILQ_FIRST(&stack->gathering);
+
+	return oldest ? oldest->gathered_by_ns : NEVER_NS;
+}
+
+uint64_t tcp_next_deadline(const struct tcp_stack *stack)
+{
+	uint64_t timer_ns = timer_wheel_next_ns(&stack->timers);
+
+	return MIN(timer_ns, gathering_deadline(stack));
+}
+
 void tcp_queue_event(struct tcp_stack *stack, struct tcp_endpoint *endpoint)
 {
+	if (UNLIKELY(endpoint->is_gathering)) {
+		endpoint->is_gathering = false;
+		TAILQ_REMOVE(&stack->gathering, endpoint, event_link);
+		tcp_queue_output(stack, endpoint);
+	}
 	if (!endpoint->has_event)
 		TAILQ_INSERT_TAIL(&stack->with_event, endpoint, event_link);
 	endpoint->has_event = true;
@@ -91,6 +124,8 @@ void tcp_expire_timers(struct tcp_stack *stack)
 	uint64_t now_ns = stack->network->now_ns;
 	struct timer *timer;
 
+	while (gathering_deadline(stack) <= now_ns)
+		tcp_queue_event(stack, TAILQ_FIRST(&stack->gathering));
 	while ((timer = timer_wheel_expire(&stack->timers, now_ns))) {
 		struct tcp_endpoint *endpoint = CONTAINER_OF(timer, struct tcp_endpoint, timer);
 

@@ -22,6 +22,7 @@ struct tcp_stack {
 	uint32_t table_slots;
 	uint32_t endpoint_count;
 	struct tcp_endpoint_list with_event;
+	struct tcp_endpoint_list gathering; /* the oldest first */
 	struct tcp_endpoint_list with_output;
 	struct tcp_endpoint_list awaiting_neighbour;
 	struct timer_wheel timers;
@@ -64,6 +65,7 @@ void tcp_lower_path_mtu(struct tcp_stack *stack, struct tcp_endpoint *endpoint, 
 			uint32_t mtu);
 
 void tcp_expire_timers(struct tcp_stack *stack);
+uint64_t tcp_next_deadline(const struct tcp_stack *stack);
 /* Sends what is due. Calls before it only queue, so that a burst shares segments and ACKs. */
 void tcp_flush(struct tcp_stack *stack);
 

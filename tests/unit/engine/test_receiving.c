@@ -294,6 +294,35 @@ static void a_servers_leftover_connection_on_the_same_ports_is_cleared(void **st
 	assert_memory_equal(peer_read(&server), "GET /buy/1 ", 11);
 }
 
+static void the_middle_of_a_download_is_gathered_for_a_moment_and_no_longer(void **state)
+{
+	(void)state;
+	BEGIN();
+
+	struct exchange exchange = exchange_of(connected_client(), ADMITTED);
+	struct span segments = {filler(10 * full_mss()), 10 * full_mss()};
+
+	peer_send(&exchange.server, "HTTP/1.1 200 OK\r\nContent-Length: 9000000\r\n\r\n");
+	for (int round = 0; round < 12; round++) {
+		assert_int_equal(peer_write(&exchange.server, segments), segments.length);
+		scene_wait(1 * MS);
+		peer_read(&exchange.client);
+		peer_read(&exchange.server);
+	}
+
+	assert_int_equal(peer_write(&exchange.server, segments), segments.length);
+	assert_box_is_silent();
+	scene_wait(MS / 4);
+	assert_int_equal(expect(&exchange.server, ACK)->tcp.ack, exchange.server.next);
+	assert_null(peer_take(&exchange.server));
+	assert_int_equal(strlen(peer_read(&exchange.client)), segments.length);
+
+	/* A short segment is the end of what the server has for now. */
+	segments.length = full_mss() + 1;
+	peer_write(&exchange.server, segments);
+	assert_int_equal(strlen(peer_read(&exchange.client)), segments.length);
+}
+
 int main(void)
 {
 	const struct CMUnitTest stories[] = {
@@ -310,6 +339,7 @@ int main(void)
 		STORY(challenges_are_rationed),
 		STORY(a_forged_syn_does_not_disturb_a_connection),
 		STORY(a_keep_alive_probe_on_an_idle_connection_is_answered),
+		STORY(the_middle_of_a_download_is_gathered_for_a_moment_and_no_longer),
 		STORY(a_lost_syn_and_a_lost_handshake_ack_are_repaired),
 		STORY(a_servers_leftover_connection_on_the_same_ports_is_cleared),
 	};
