@@ -49,7 +49,8 @@ static void fill_lists(struct lists *lists)
 		request_put_number(item, CROWD_FIRST_ITEM + 2 * i);
 		lists_edit_item(lists, LIST_SOLD_OUT, LIST_ADD, (struct span){item, sizeof(item)});
 	}
-	if (lists_state(lists, LIST_BLACKLIST).rejected || lists_state(lists, LIST_SOLD_OUT).rejected)
+	if (lists_state(lists, LIST_BLACKLIST).rejected ||
+	    lists_state(lists, LIST_SOLD_OUT).rejected)
 		errx(1, "the lists do not fit: raise their sizes under dataplane.tables");
 }
 
@@ -115,8 +116,9 @@ static void print_turn(const struct turn *turn)
 	printf("{\"conversations\": %" PRIu64 ", \"packets\": %" PRIu64 ", \"engine_ns\": %" PRIu64
 	       ", \"stage_ns\": {",
 	       turn->score.conversations, turn->score.packets, turn->rig->engine_ns);
-#define X(id, title) \
-	printf("%s\"%s\": %" PRIu64, STAGE_##id ? ", " : "", title, turn->rig->stage_ns[STAGE_##id]);
+#define X(id, title)                                                \
+	printf("%s\"%s\": %" PRIu64, STAGE_##id ? ", " : "", title, \
+	       turn->rig->stage_ns[STAGE_##id]);
 	ENGINE_STAGES(X)
 #undef X
 	printf("}}");

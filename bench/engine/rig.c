@@ -40,7 +40,8 @@ static struct frame receive(struct memif_region *region, uint8_t *buffer)
 	uint16_t length = (uint16_t)region->outward.descriptors[slot].length;
 
 	memcpy(buffer, region->outward_buffers[slot], length);
-	atomic_store_explicit(&region->outward.tail, region->outward.tail + 1, memory_order_relaxed);
+	atomic_store_explicit(&region->outward.tail, region->outward.tail + 1,
+			      memory_order_relaxed);
 	return (struct frame){.data = buffer, .length = length};
 }
 

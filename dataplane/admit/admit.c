@@ -68,43 +68,15 @@ static void refuse(struct admit_case *prepared, enum reply_kind reply)
 	prepared->bucket_count = 0;
 }
 
-static bool is_sold_out(const struct judge *judge, const struct route_match *match)
+static bool is_sold_out(const struct judge *judge, const struct admit_case *prepared)
 {
-	return match->item.state == KEY_FOUND &&
-	       !judge->policy->routes[match->route].ignores_sold_out &&
-	       lists_sold_out(judge->lists, match->item.text);
+	return prepared->has_item &&
+	       !judge->policy->routes[prepared->ruling.route].ignores_sold_out &&
+	       lists_sold_out(judge->lists, prepared->item);
 }
 
-static bool has_limits(const struct judge *judge, const struct key_reader *reader,
-		       const struct route_match *match)
-{
-	return reader->request->service->limits.count > 0 ||
-	       (match && judge->policy->routes[match->route].limits.count > 0);
-}
-
-/* `match` is NULL while the choice of route waits for the body. */
-static void prepare_stock_and_limits(const struct judge *judge, const struct key_reader *reader,
-				     const struct route_match *match, struct admit_case *prepared)
-{
-	bool sold_out = match && is_sold_out(judge, match);
-	bool awaits_body = !match || match->item.awaits_body;
-	enum claims_outcome claims = CLAIMS_COMPLETE;
-
-	/* Only an invalid key outranks a sold-out item, so most of these need no key read. */
-	if (sold_out ? judge->limiter.keys_can_clash[match->route]
-		     : has_limits(judge, reader, match))
-		claims = limiter_claim(&judge->limiter, judge->lists, reader, match, prepared);
-
-	if (claims == CLAIMS_INVALID)
-		refuse(prepared, REPLY_INVALID);
-	else if (sold_out)
-		refuse(prepared, REPLY_SOLD_OUT);
-	else if (awaits_body || claims == CLAIMS_AWAIT_BODY)
-		prepared->ruling.kind = RULING_NEEDS_BODY;
-}
-
-void admit_prepare(const struct judge *judge, struct admit_workspace *workspace,
-		   const struct admit_request *request, struct admit_case *prepared)
+void admit_route(const struct judge *judge, struct admit_workspace *workspace,
+		 const struct admit_request *request, struct admit_case *prepared)
 {
 	struct http_scratch scratch = {.bytes = workspace->scratch, .capacity = SCRATCH_BYTES};
 	struct key_reader reader = {judge->policy, &judge->key, request, &scratch};
@@ -112,14 +84,47 @@ void admit_prepare(const struct judge *judge, struct admit_workspace *workspace,
 	enum route_outcome outcome = router_match(&judge->router, &reader, &match);
 
 	prepared->ruling = (struct ruling){.kind = RULING_ADMIT, .route = match.route};
+	prepared->knows_route = outcome == ROUTE_CHOSEN;
+	prepared->has_item = prepared->knows_route && match.item.state == KEY_FOUND;
+	prepared->item_awaits_body = !prepared->knows_route || match.item.awaits_body;
 	prepared->bucket_count = 0;
+	if (prepared->has_item)
+		prepared->item = lists_item_key(judge->lists, match.item.text);
 	if (!request->client_is_cleared && lists_blocks(judge->lists, &request->client))
 		refuse(prepared, REPLY_BLACKLISTED);
 	else if (outcome == ROUTE_INVALID)
 		refuse(prepared, REPLY_INVALID);
-	else
-		prepare_stock_and_limits(judge, &reader, outcome == ROUTE_CHOSEN ? &match : NULL,
-					 prepared);
+}
+
+OUT_OF_LINE ONE_PIECE static void claim_buckets(const struct judge *judge,
+						struct admit_workspace *workspace,
+						const struct admit_request *request,
+						struct admit_case *prepared)
+{
+	struct http_scratch scratch = {.bytes = workspace->scratch, .capacity = SCRATCH_BYTES};
+	struct key_reader reader = {judge->policy, &judge->key, request, &scratch};
+	enum claims_outcome claims =
+		limiter_claim(&judge->limiter, judge->lists, &reader, prepared);
+
+	if (claims == CLAIMS_INVALID)
+		refuse(prepared, REPLY_INVALID);
+	else if (claims == CLAIMS_AWAIT_BODY || prepared->item_awaits_body)
+		prepared->ruling.kind = RULING_NEEDS_BODY;
+}
+
+void admit_weigh(const struct judge *judge, struct admit_workspace *workspace,
+		 const struct admit_request *request, struct admit_case *prepared)
+{
+	if (prepared->ruling.kind == RULING_REFUSE)
+		return;
+
+	bool sold_out = is_sold_out(judge, prepared);
+
+	/* Only an invalid key outranks a sold-out item, so most of these need no key read. */
+	if (!sold_out || judge->limiter.keys_can_clash[prepared->ruling.route])
+		claim_buckets(judge, workspace, request, prepared);
+	if (sold_out && prepared->ruling.kind != RULING_REFUSE)
+		refuse(prepared, REPLY_SOLD_OUT);
 }
 
 void admit_prefetch(const struct judge *judge, const struct admit_case *prepared)
@@ -151,4 +156,20 @@ struct ruling admit_decide(struct judge *judge, struct admit_workspace *workspac
 		.retry_after_s = (uint32_t)MIN((wait_ns + NS_PER_S - 1) / NS_PER_S, UINT32_MAX),
 		.route = prepared->ruling.route,
 	};
+}
+
+/* Alone, a request claims its buckets first, so that it waits for them and the item together. */
+ONE_PIECE struct ruling admit(struct judge *judge, struct admit_workspace *workspace,
+			      const struct admit_request *request, enum admit_mode mode,
+			      uint64_t now_ns)
+{
+	struct admit_case prepared;
+
+	admit_route(judge, workspace, request, &prepared);
+	if (prepared.ruling.kind != RULING_REFUSE)
+		claim_buckets(judge, workspace, request, &prepared);
+	admit_prefetch(judge, &prepared);
+	if (prepared.ruling.kind != RULING_REFUSE && is_sold_out(judge, &prepared))
+		refuse(&prepared, REPLY_SOLD_OUT);
+	return admit_decide(judge, workspace, &prepared, mode, now_ns);
 }

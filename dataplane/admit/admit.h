@@ -50,24 +50,26 @@ enum admit_mode {
 /* A request reduced to what the tables are asked. It borrows nothing from the request. */
 struct admit_case {
 	struct ruling ruling; /* so far */
+	bool knows_route;     /* false while the choice waits for the body */
+	bool has_item;
+	bool item_awaits_body;
 	uint8_t bucket_count;
+	uint64_t item; /* from lists_item_key */
 	struct bucket_claim buckets[POLICY_MAX_REQUEST_LIMITS];
 };
 
-/* In steps, so that a burst can fetch the buckets of all its requests at once. */
-void admit_prepare(const struct judge *judge, struct admit_workspace *workspace,
-		   const struct admit_request *request, struct admit_case *prepared);
+struct ruling admit(struct judge *judge, struct admit_workspace *workspace,
+		    const struct admit_request *request, enum admit_mode mode, uint64_t now_ns);
+
+/*
+ * The same in four steps. Taken for a whole burst at a time, each finds in the cache what the one
+ * before it has asked memory for.
+ */
+void admit_route(const struct judge *judge, struct admit_workspace *workspace,
+		 const struct admit_request *request, struct admit_case *prepared);
+void admit_weigh(const struct judge *judge, struct admit_workspace *workspace,
+		 const struct admit_request *request, struct admit_case *prepared);
 void admit_prefetch(const struct judge *judge, const struct admit_case *prepared);
 struct ruling admit_decide(struct judge *judge, struct admit_workspace *workspace,
 			   const struct admit_case *prepared, enum admit_mode mode,
 			   uint64_t now_ns);
-
-static inline struct ruling admit(struct judge *judge, struct admit_workspace *workspace,
-				  const struct admit_request *request, enum admit_mode mode,
-				  uint64_t now_ns)
-{
-	struct admit_case prepared;
-
-	admit_prepare(judge, workspace, request, &prepared);
-	return admit_decide(judge, workspace, &prepared, mode, now_ns);
-}

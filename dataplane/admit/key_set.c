@@ -9,8 +9,8 @@ _Static_assert(sizeof(struct key_line) == CACHE_LINE_BYTES, "a lookup reads one 
 
 bool key_set_init(struct key_set *set, uint32_t capacity)
 {
-	/* Four and a half keys a line: 14.2 bytes each, and few lines overflow even at capacity. */
-	uint32_t line_count = (uint32_t)((uint64_t)capacity * 2 / 9 + 1);
+	/* 4.75 keys a line: 13.5 bytes each, and few lines overflow even at capacity. */
+	uint32_t line_count = (uint32_t)((uint64_t)capacity * 4 / 19 + 1);
 
 	*set = (struct key_set){.lines = table_allocate(line_count, sizeof(struct key_line)),
 				.line_count = line_count,

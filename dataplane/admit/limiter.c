@@ -81,7 +81,6 @@ struct claimant {
 	const struct limiter *limiter;
 	const struct lists *lists;
 	const struct key_reader *reader;
-	const struct route_match *match;
 	struct admit_case *prepared;
 	bool awaits_body;
 	bool knows_user, knows_address;
@@ -93,7 +92,7 @@ struct claimant {
 static struct key read_part(struct claimant *claimant, uint16_t source)
 {
 	const struct key_reader *reader = claimant->reader;
-	const struct route_match *match = claimant->match;
+	const struct admit_case *prepared = claimant->prepared;
 
 	switch (reader->policy->sources[source].kind) {
 	case SOURCE_IP:
@@ -104,15 +103,14 @@ static struct key read_part(struct claimant *claimant, uint16_t source)
 		claimant->knows_user = true;
 		return claimant->user;
 	case SOURCE_ITEM:
-		if (!match || match->item.state != KEY_FOUND)
-			return (struct key){KEY_ABSENT, !match || match->item.awaits_body, 0};
-		return (struct key){KEY_FOUND, false,
-				    fingerprint_text(reader->hash_key, match->item.text)};
+		if (!prepared->has_item)
+			return (struct key){KEY_ABSENT, prepared->item_awaits_body, 0};
+		return (struct key){KEY_FOUND, false, prepared->item};
 	case SOURCE_ROUTE:
-		if (!match)
+		if (!prepared->knows_route)
 			return (struct key){KEY_ABSENT, true, 0};
 		return (struct key){KEY_FOUND, false,
-				    claimant->limiter->route_identities[match->route]};
+				    claimant->limiter->route_identities[prepared->ruling.route]};
 	default:
 		return key_read(reader, (struct policy_range){source, 1});
 	}
@@ -170,17 +168,14 @@ static bool claim_limit(struct claimant *claimant, unsigned index)
 }
 
 enum claims_outcome limiter_claim(const struct limiter *limiter, const struct lists *lists,
-				  const struct key_reader *reader, const struct route_match *match,
-				  struct admit_case *prepared)
+				  const struct key_reader *reader, struct admit_case *prepared)
 {
-	struct claimant claimant = {.limiter = limiter,
-				    .lists = lists,
-				    .reader = reader,
-				    .match = match,
-				    .prepared = prepared};
+	struct claimant claimant = {
+		.limiter = limiter, .lists = lists, .reader = reader, .prepared = prepared};
 	struct policy_range shared = reader->request->service->limits;
-	struct policy_range own =
-		match ? reader->policy->routes[match->route].limits : (struct policy_range){0};
+	struct policy_range own = prepared->knows_route
+					  ? reader->policy->routes[prepared->ruling.route].limits
+					  : (struct policy_range){0};
 
 	for (unsigned i = 0; i < shared.count + own.count; i++) {
 		unsigned index = i < shared.count ? shared.first + i : own.first + i - shared.count;

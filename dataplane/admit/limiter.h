@@ -20,7 +20,6 @@ enum claims_outcome {
 	CLAIMS_INVALID,
 };
 
-/* Fills the case's buckets. `match` is NULL while the choice of route waits for the body. */
+/* Fills the buckets of a case that has been routed. */
 enum claims_outcome limiter_claim(const struct limiter *limiter, const struct lists *lists,
-				  const struct key_reader *reader, const struct route_match *match,
-				  struct admit_case *prepared);
+				  const struct key_reader *reader, struct admit_case *prepared);

@@ -2,6 +2,7 @@
 
 #include "admit/fingerprint.h"
 #include "admit/prefix_set.h"
+#include "admit/sieve.h"
 #include "common/memory.h"
 
 /* A list's content: the live one or the spare. */
@@ -11,6 +12,7 @@ struct edition {
 	bool last_edit_added;
 	struct key_set singles; /* addresses or items */
 	struct prefix_set cidrs;
+	struct sieve sieve; /* of both */
 };
 
 struct list {
@@ -33,6 +35,7 @@ static bool list_init(struct list *list, uint32_t singles, uint32_t cidrs,
 		struct edition *edition = &list->editions[i];
 
 		if (!key_set_init(&edition->singles, singles) ||
+		    !sieve_init(&edition->sieve, cidrs > 0 ? singles : 0) ||
 		    (cidrs > 0 && !prefix_set_init(&edition->cidrs, cidrs, key)))
 			return false;
 	}
@@ -66,6 +69,7 @@ void lists_destroy(struct lists *lists)
 		for (size_t i = 0; i < ARRAY_LENGTH(list->editions); i++) {
 			key_set_release(&list->editions[i].singles);
 			prefix_set_release(&list->editions[i].cidrs);
+			sieve_release(&list->editions[i].sieve);
 		}
 	}
 	table_free(lists);
@@ -94,6 +98,13 @@ static bool has_cidrs(const struct edition *edition)
 	return key_set_count(&edition->cidrs.prefixes) > 0;
 }
 
+static bool is_empty(const struct edition *edition)
+{
+	uint32_t turns = edition->turns;
+
+	return !has_singles(edition) && !has_cidrs(edition) && turns == edition->turns;
+}
+
 /*
  * A search reads several places. If the writer adds an entry to one already read, and then removes
  * the old entry from one not yet read, an address that was covered throughout is missed. So a miss
@@ -104,6 +115,8 @@ static inline bool edition_search(const struct lists *lists, const struct editio
 {
 	uint32_t turns;
 
+	if (!sieve_may_cover(&edition->sieve, address))
+		return false;
 	do {
 		turns = edition->turns;
 		if (has_singles(edition) &&
@@ -117,7 +130,9 @@ static inline bool edition_search(const struct lists *lists, const struct editio
 
 bool lists_allows(const struct lists *lists, const struct address *address)
 {
-	return edition_search(lists, lists->by_id[LIST_ALLOWLIST].live, address);
+	const struct edition *edition = lists->by_id[LIST_ALLOWLIST].live;
+
+	return !is_empty(edition) && edition_search(lists, edition, address);
 }
 
 OUT_OF_LINE bool lists_blocks(const struct lists *lists, const struct address *address)
@@ -126,61 +141,100 @@ OUT_OF_LINE bool lists_blocks(const struct lists *lists, const struct address *a
 	       !lists_allows(lists, address);
 }
 
+/* In the searches of many addresses, `among` and the result have a bit for each. */
+#define FOR_EACH_AMONG(index, among)                                                     \
+	for (uint64_t left = (among), index; left && (index = __builtin_ctzll(left), 1); \
+	     left &= left - 1)
+
+static uint64_t sift(const struct sieve *sieve, const struct address *const *addresses,
+		     unsigned count)
+{
+	uint64_t suspects = 0;
+
+	for (unsigned i = 0; i < count; i++)
+		sieve_prefetch(sieve, addresses[i]);
+	for (unsigned i = 0; i < count; i++)
+		suspects |= (uint64_t)sieve_may_cover(sieve, addresses[i]) << i;
+	return suspects;
+}
+
 static uint64_t search_singles(const struct lists *lists, const struct key_set *singles,
-			       const struct address *const *addresses, unsigned count)
+			       const struct address *const *addresses, uint64_t among)
 {
 	uint64_t keys[64], found = 0;
 
-	for (unsigned i = 0; i < count; i++) {
+	FOR_EACH_AMONG (i, among) {
 		keys[i] = address_key(lists, addresses[i]);
 		key_set_prefetch(singles, keys[i]);
 	}
-	for (unsigned i = 0; i < count; i++)
+	FOR_EACH_AMONG (i, among)
 		found |= (uint64_t)key_set_contains(singles, keys[i]) << i;
+	return found;
+}
+
+static uint64_t search_cidrs(const struct prefix_set *cidrs, const struct address *const *addresses,
+			     uint64_t among)
+{
+	uint64_t found = 0;
+
+	FOR_EACH_AMONG (i, among)
+		prefix_set_prefetch(cidrs, addresses[i]);
+	FOR_EACH_AMONG (i, among)
+		found |= (uint64_t)prefix_set_covers(cidrs, addresses[i]) << i;
 	return found;
 }
 
 /* As edition_search, for many addresses. */
 static uint64_t edition_search_all(const struct lists *lists, const struct edition *edition,
-				   const struct address *const *addresses, unsigned count)
+				   const struct address *const *addresses, uint64_t among)
 {
 	uint32_t turns = edition->turns;
-	bool searches_cidrs = has_cidrs(edition);
 	uint64_t found = 0;
 
-	for (unsigned i = 0; searches_cidrs && i < count; i++)
-		prefix_set_prefetch(&edition->cidrs, addresses[i]);
 	if (has_singles(edition))
-		found = search_singles(lists, &edition->singles, addresses, count);
-	for (unsigned i = 0; searches_cidrs && i < count; i++)
-		found |= (uint64_t)prefix_set_covers(&edition->cidrs, addresses[i]) << i;
+		found = search_singles(lists, &edition->singles, addresses, among);
+	if (has_cidrs(edition))
+		found |= search_cidrs(&edition->cidrs, addresses, among & ~found);
 	if (LIKELY(turns == edition->turns))
 		return found;
 
 	/* One at a time, which a busy writer cannot keep overtaking. */
-	for (unsigned i = 0; i < count; i++)
+	FOR_EACH_AMONG (i, among & ~found)
 		found |= (uint64_t)edition_search(lists, edition, addresses[i]) << i;
 	return found;
 }
 
 uint64_t lists_block_which(const struct lists *lists, const struct address *const *addresses,
-			   unsigned count)
+			   unsigned count, bool expects_most)
 {
-	uint64_t listed =
-		edition_search_all(lists, lists->by_id[LIST_BLACKLIST].live, addresses, count);
+	const struct edition *blacklist = lists->by_id[LIST_BLACKLIST].live;
 
+	if (count == 0 || is_empty(blacklist))
+		return 0;
+
+	uint64_t listed = expects_most ? UINT64_MAX >> (64 - count)
+				       : sift(&blacklist->sieve, addresses, count);
 	if (listed == 0)
 		return 0;
+	listed = edition_search_all(lists, blacklist, addresses, listed);
 	return listed &
-	       ~edition_search_all(lists, lists->by_id[LIST_ALLOWLIST].live, addresses, count);
+	       ~edition_search_all(lists, lists->by_id[LIST_ALLOWLIST].live, addresses, listed);
 }
 
-bool lists_sold_out(const struct lists *lists, struct span item)
+uint64_t lists_item_key(const struct lists *lists, struct span item)
+{
+	const struct edition *edition = lists->by_id[LIST_SOLD_OUT].live;
+	uint64_t key = fingerprint_text(&lists->key, item);
+
+	key_set_prefetch(&edition->singles, key);
+	return key;
+}
+
+bool lists_sold_out(const struct lists *lists, uint64_t item_key)
 {
 	const struct edition *edition = lists->by_id[LIST_SOLD_OUT].live;
 
-	return has_singles(edition) &&
-	       key_set_contains(&edition->singles, fingerprint_text(&lists->key, item));
+	return has_singles(edition) && key_set_contains(&edition->singles, item_key);
 }
 
 static struct edition *spare_of(struct list *list)
@@ -221,6 +275,8 @@ static void edit_cidr(struct list *list, enum list_edit edit, const struct prefi
 void lists_edit_prefix(struct lists *lists, enum list_id list, enum list_edit edit,
 		       const struct prefix *prefix)
 {
+	if (edit != LIST_REMOVE)
+		sieve_add(&begin_edit(&lists->by_id[list], edit)->sieve, prefix);
 	if (prefix->length >= PREFIX_HOST_LENGTH)
 		edit_single(&lists->by_id[list], edit, address_key(lists, &prefix->address));
 	else
@@ -238,6 +294,7 @@ void lists_clear_spare(struct lists *lists, enum list_id list)
 
 	key_set_clear(&spare->singles);
 	prefix_set_clear(&spare->cidrs);
+	sieve_clear(&spare->sieve);
 }
 
 void lists_publish_spare(struct lists *lists, enum list_id list)

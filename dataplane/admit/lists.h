@@ -15,11 +15,16 @@ void lists_destroy(struct lists *lists);
 
 /* On the blacklist and not on the allowlist. */
 bool lists_blocks(const struct lists *lists, const struct address *address);
-/* A bit for each of up to 64 addresses that it blocks. They wait for memory together. */
+/*
+ * A bit for each of up to 64 addresses that it blocks. They wait for memory together.
+ * `expects_most` is only a hint, and spares a flood from listed addresses one table.
+ */
 uint64_t lists_block_which(const struct lists *lists, const struct address *const *addresses,
-			   unsigned count);
+			   unsigned count, bool expects_most);
 bool lists_allows(const struct lists *lists, const struct address *address);
-bool lists_sold_out(const struct lists *lists, struct span item);
+/* Stands for the item in any table. Making it starts to fetch what lists_sold_out will read. */
+uint64_t lists_item_key(const struct lists *lists, struct span item);
+bool lists_sold_out(const struct lists *lists, uint64_t item_key);
 
 enum list_edit {
 	LIST_ADD,

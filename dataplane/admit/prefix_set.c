@@ -104,10 +104,15 @@ bool prefix_set_covers(const struct prefix_set *set, const struct address *addre
 
 	if (!address_is_ipv4(address))
 		return search_lengths(set, address, 0);
-	return bit_is_set(set->ipv4_map, map_bit(&wide_tier, ipv4)) ||
-	       bit_is_set(set->ipv4_map, map_bit(&middle_tier, ipv4)) ||
-	       (bit_is_set(set->ipv4_map, map_bit(&narrow_tier, ipv4)) &&
-		search_lengths(set, address, PREFIX_IPV4_BASE + narrow_tier.shortest));
+
+	/* Both tiers of a /24 at once, and no branch on the answer: floods make it a coin toss. */
+	uint32_t cell = map_bit(&middle_tier, ipv4);
+	uint64_t marks = set->ipv4_map[cell / 64] >> cell % 64;
+	bool is_covered = bit_is_set(set->ipv4_map, map_bit(&wide_tier, ipv4)) | (marks & 1);
+
+	if (LIKELY(!(marks & 2)))
+		return is_covered;
+	return is_covered || search_lengths(set, address, PREFIX_IPV4_BASE + narrow_tier.shortest);
 }
 
 static bool tier_touches(const struct prefix_set *set, const struct tier *tier, uint32_t cell)

@@ -4,31 +4,48 @@
 #include "door/refusal.h"
 #include "http/reply.h"
 
-void door_answer_syn(struct door *door, const struct visit *visit)
+static void answer_syn(const struct visit *visit, struct syn_options offer, uint32_t cookie)
 {
 	const struct packet *packet = &visit->packet;
-	struct syn_options offer = segment_read_syn_options(packet, &visit->segment);
-
-	if (UNLIKELY(offer.mss < SEGMENT_DEFAULT_MSS)) {
-		count_drop(door->network->counters, DROP_TINY_MSS);
-		return;
-	}
-
 	struct syn_options answer = offer;
+
 	answer.mss = interface_mss(packet->interface, packet->is_ipv4);
 	answer.window_shift = SEGMENT_WINDOW_SHIFT;
 
 	/* Data in a SYN is not acknowledged, so the client sends it again after the handshake. */
 	struct segment reply = {
-		.sequence = cookie_make(&door->cookie_key, &packet->flow, visit->segment.sequence,
-					&offer, door->network->now_ns),
+		.sequence = cookie,
 		.acknowledgement = visit->segment.sequence + 1,
 		.window = DOOR_WINDOW,
 		.flags = SEGMENT_SYN | SEGMENT_ACK,
-		.option_length = segment_write_syn_options(segment_reply_content(packet), &answer),
 	};
-	segment_reply(packet, &reply);
-	count_event(door->network->counters, EVENT_SYNS_ANSWERED);
+	segment_reply_to_syn(packet, reply, &answer);
+}
+
+/* Cookies get a loop of their own, in which the CPU works on several at a time. */
+void door_answer_syns(struct door *door, struct visit *const *visits, unsigned count)
+{
+	struct syn_options offers[DOOR_MOST_VISITS];
+	uint32_t cookies[DOOR_MOST_VISITS];
+	uint64_t now_ns = door->network->now_ns;
+	unsigned answered = count;
+
+	for (unsigned i = 0; i < count; i++) {
+		const struct visit *visit = visits[i];
+
+		offers[i] = segment_read_syn_options(&visit->packet, &visit->segment);
+		cookies[i] = cookie_make(&door->cookie_key, &visit->packet.flow,
+					 visit->segment.sequence, &offers[i], now_ns);
+	}
+	for (unsigned i = 0; i < count; i++) {
+		if (LIKELY(offers[i].mss >= SEGMENT_DEFAULT_MSS)) {
+			answer_syn(visits[i], offers[i], cookies[i]);
+		} else {
+			count_drop(door->network->counters, DROP_TINY_MSS);
+			answered--;
+		}
+	}
+	COUNTER_ADD(door->network->counters->events[EVENT_SYNS_ANSWERED], answered);
 }
 
 static bool is_first_data(const struct visit *visit)
@@ -49,7 +66,7 @@ static void prepare_case(struct door *door, struct visit *visit, const struct ht
 
 	bool is_whole =
 		is_counted && !visit->has_oversized_body && body.length >= head->content_length;
-	struct admit_request request = {
+	visit->question = (struct admit_request){
 		.service = visit->service,
 		.client = visit->packet.flow.remote,
 		.http = http,
@@ -57,7 +74,8 @@ static void prepare_case(struct door *door, struct visit *visit, const struct ht
 		.has_body = is_whole || head->framing == HTTP_NO_BODY,
 		.client_is_cleared = !visit->is_blocked,
 	};
-	admit_prepare(door->judge, door->workspace, &request, &visit->request);
+	admit_route(door->judge, door->workspace, &visit->question, &visit->request);
+	visit->awaits_weighing = true;
 }
 
 /* For a request that never reaches the judge. */
@@ -75,21 +93,34 @@ OUT_OF_LINE ONE_PIECE static void read_request(struct door *door, struct visit *
 {
 	struct span payload = segment_payload(&visit->packet, &visit->segment);
 	enum http_parse parse = HTTP_INCOMPLETE;
-	struct http_request http;
+	struct http_request *http = &visit->http;
 
 	/* A proxy's connection carries many clients' requests, so the door must not close it. */
-	http.is_head = false;
+	http->is_head = false;
 	if (!visit->is_from_proxy)
-		parse = http_parse_request(payload, door->policy->sizes.head_bytes, &http);
+		parse = http_parse_request(payload, door->policy->sizes.head_bytes, http);
 
-	visit->reply_style = HTTP_REPLY_CLOSE | (http.is_head ? HTTP_REPLY_WITHOUT_BODY : 0);
+	visit->reply_style = HTTP_REPLY_CLOSE | (http->is_head ? HTTP_REPLY_WITHOUT_BODY : 0);
 	visit->needs_connection = parse == HTTP_INCOMPLETE;
 	if (LIKELY(parse == HTTP_COMPLETE))
-		prepare_case(door, visit, &http, span_after(payload, http.head.bytes.length));
+		prepare_case(door, visit, http, span_after(payload, http->head.bytes.length));
 	else if (parse == HTTP_INCOMPLETE)
 		settle_case(visit, REPLY_OVERLOADED); /* stands only if there is no room */
 	else
 		settle_case(visit, http_reply_for_parse(parse));
+}
+
+void door_read_cookies(const struct door *door, struct visit *const *visits, unsigned count)
+{
+	uint64_t now_ns = door->network->now_ns;
+
+	for (unsigned i = 0; i < count; i++) {
+		struct visit *visit = visits[i];
+
+		visit->stream_offset =
+			cookie_offset(&door->cookie_key, &visit->packet.flow, visit_cookie(visit),
+				      visit->segment.sequence, now_ns);
+	}
 }
 
 bool door_examine(struct door *door, struct visit *visit)
@@ -99,9 +130,6 @@ bool door_examine(struct door *door, struct visit *visit)
 	if (UNLIKELY(segment->flags & (SEGMENT_RST | SEGMENT_SYN)))
 		return true;
 	visit->is_examined = true;
-	visit->stream_offset =
-		cookie_offset(&door->cookie_key, &visit->packet.flow, visit_cookie(visit),
-			      segment->sequence, door->network->now_ns);
 	if (is_first_data(visit))
 		read_request(door, visit);
 	return visit->stream_offset != 0 || segment_end(segment) != segment->sequence;
@@ -109,16 +137,22 @@ bool door_examine(struct door *door, struct visit *visit)
 
 void door_prefetch(const struct door *door, const struct visit *visit)
 {
-	if (!visit->is_examined)
-		return;
 	spent_prefetch(door->spent, visit->flow_hash, visit_cookie(visit));
-	if (is_first_data(visit))
-		admit_prefetch(door->judge, &visit->request);
+}
+
+void door_weigh(struct door *door, struct visit *const *visits, unsigned count)
+{
+	for (unsigned i = 0; i < count; i++)
+		admit_weigh(door->judge, door->workspace, &visits[i]->question,
+			    &visits[i]->request);
+	for (unsigned i = 0; i < count; i++)
+		admit_prefetch(door->judge, &visits[i]->request);
 }
 
 OUT_OF_LINE static void examine_late(struct door *door, struct visit *visit)
 {
 	door_examine(door, visit);
+	door_weigh(door, &visit, visit->awaits_weighing);
 }
 
 /* Only a check: a connection asks the judge again, and spends the tokens then. */

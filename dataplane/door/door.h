@@ -3,8 +3,8 @@
  * where it lies in its first segment, and writes a refusal over it. It allocates nothing and sets
  * no timer. Each lcore owns one.
  *
- * A burst goes through door_examine, door_prefetch and door_decide, one step for all its segments
- * at a time, so that what the last reads is fetched from memory together.
+ * A burst goes through the calls below in their order, one step for all its segments at a time, so
+ * that what the next step reads is fetched from memory together.
  */
 #pragma once
 
@@ -12,6 +12,8 @@
 #include "net/network.h"
 #include "net/segment.h"
 #include "net/spent.h"
+
+#define DOOR_MOST_VISITS 64 /* in one call */
 
 /* Crosses any path. The door keeps nothing that "too big" could make it send again. */
 #define DOOR_MOST_REFUSAL_BYTES 1220
@@ -45,11 +47,14 @@ struct visit {
 
 	/* The door's own notes. */
 	bool is_examined;
+	bool awaits_weighing;
 	bool needs_connection; /* whatever the judge would say */
 	bool has_oversized_body;
 	uint8_t reply_style;
 	uint32_t stream_offset;
 	struct admit_case request;
+	struct admit_request question;
+	struct http_request http;
 };
 
 enum door_outcome {
@@ -63,14 +68,16 @@ static inline uint32_t visit_cookie(const struct visit *visit)
 	return visit->segment.acknowledgement - 1;
 }
 
-void door_answer_syn(struct door *door, const struct visit *visit);
+void door_answer_syns(struct door *door, struct visit *const *visits, unsigned count);
 
 /*
- * For every other segment. Examining changes nothing, and door_decide does it if need be. It
- * returns false for the handshake's own ACK, which needs no decision.
+ * For every other segment. Examining and weighing change nothing, and door_decide does both if need
+ * be. door_examine returns false for the handshake's own ACK, which needs no decision.
  */
-bool door_examine(struct door *door, struct visit *visit);
 void door_prefetch(const struct door *door, const struct visit *visit);
+void door_read_cookies(const struct door *door, struct visit *const *visits, unsigned count);
+bool door_examine(struct door *door, struct visit *visit);
+void door_weigh(struct door *door, struct visit *const *visits, unsigned count);
 enum door_outcome door_decide(struct door *door, struct visit *visit);
 
 void door_refuse_without_room(struct door *door, struct visit *visit);

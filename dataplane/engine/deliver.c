@@ -71,10 +71,6 @@ static void deliver(struct engine *engine, struct visit *visit)
 
 ONE_PIECE void stage_deliver(struct engine *engine, const struct visit_list *segments)
 {
-	unsigned count = segments->count;
-
-	for (unsigned i = 0; i < count; i++)
-		door_prefetch(&engine->door, segments->each[i]);
-	for (unsigned i = 0; i < count; i++)
+	for (unsigned i = 0, count = segments->count; i < count; i++)
 		deliver(engine, segments->each[i]);
 }

@@ -17,6 +17,7 @@ struct engine {
 	struct proxy *proxy;
 	void (*end_stage)(void *context, enum engine_stage stage);
 	struct listener listeners[POLICY_MAX_LISTENERS + 1]; /* up to one without a service */
+	bool last_burst_was_blocked;                         /* for the most part */
 	struct door door;
 	struct spent_cookies spent;
 	struct visit visits[ENGINE_MAX_BURST];
@@ -24,6 +25,8 @@ struct engine {
 	struct network network;
 	struct tcp_stack tcp;
 };
+
+_Static_assert(ENGINE_MAX_BURST <= DOOR_MOST_VISITS, "the door takes a burst in one call");
 
 struct visit_list {
 	unsigned count;
@@ -35,7 +38,7 @@ unsigned stage_sort(struct engine *engine, struct frame *frames, unsigned count)
 /* Parts the first `count` visits into clients' SYNs and others, less what the blacklist drops. */
 void stage_screen(struct engine *engine, unsigned count, struct visit_list *syns,
 		  struct visit_list *others);
-void stage_answer_syns(struct engine *engine, const struct visit_list *syns);
+void stage_answer_syns(struct engine *engine, struct visit_list *syns);
 /* Leaves in the list, in their order, the segments that this lcore has yet to act on. */
 void stage_examine(struct engine *engine, struct visit_list *segments);
 void stage_deliver(struct engine *engine, const struct visit_list *segments);

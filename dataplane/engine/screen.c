@@ -8,26 +8,60 @@ static bool is_client_syn(const struct visit *visit)
 	       ((visit->segment.flags & (SEGMENT_SYN | SEGMENT_ACK)) == SEGMENT_SYN);
 }
 
+/* The branch-free way to choose: every visit is put at the list's end, and only some are counted.
+ */
+static void list_if(bool condition, struct visit *visit, struct visit **list, unsigned *count)
+{
+	list[*count] = visit;
+	*count += condition;
+}
+
+static void drop_blocked(struct engine *engine, uint64_t blocked, struct visit_list *list)
+{
+	unsigned count = list->count, left = 0;
+
+	for (unsigned i = 0; i < count; i++) {
+		struct visit *visit = list->each[i];
+
+		visit->is_blocked = blocked >> (visit - engine->visits) & 1;
+		list_if(!(visit->is_blocked & (visit->service != NULL) &
+			  drops_blacklisted(engine, visit)),
+			visit, list->each, &left);
+	}
+	list->count = left;
+	COUNTER_ADD(engine->network.counters->drops[DROP_BLACKLISTED], count - left);
+}
+
+/* Asks memory for every line that the headers lead to, so that the burst waits only once. */
 ONE_PIECE void stage_screen(struct engine *engine, unsigned count, struct visit_list *syns,
 			    struct visit_list *others)
 {
-	uint64_t blocked = lists_block_which(engine->lists, engine->senders, count);
 	unsigned syn_count = 0, other_count = 0;
 
-	for (struct visit *visit = engine->visits; count > 0; count--, visit++, blocked >>= 1) {
-		visit->is_blocked = blocked & 1;
-		if (visit->is_blocked && visit->service && drops_blacklisted(engine, visit)) {
-			drop(engine, DROP_BLACKLISTED);
-			continue;
-		}
-		/* Put in both lists and counted in one, since no CPU could predict a branch here.
-		 */
-		syns->each[syn_count] = others->each[other_count] = visit;
-		syn_count += is_client_syn(visit);
-		other_count += !is_client_syn(visit);
+	for (struct visit *visit = engine->visits; visit < engine->visits + count; visit++) {
+		bool is_syn = is_client_syn(visit);
+
+		list_if(is_syn, visit, syns->each, &syn_count);
+		list_if(!is_syn, visit, others->each, &other_count);
 	}
 	syns->count = syn_count;
 	others->count = other_count;
+	for (unsigned i = 0; i < other_count; i++)
+		others->each[i]->flow_hash =
+			tcp_flow_hash(&engine->tcp, &others->each[i]->packet.flow);
+	for (unsigned i = 0; i < other_count; i++) {
+		tcp_prefetch(&engine->tcp, others->each[i]->flow_hash);
+		if (others->each[i]->service)
+			door_prefetch(&engine->door, others->each[i]);
+	}
+
+	uint64_t blocked = lists_block_which(engine->lists, engine->senders, count,
+					     engine->last_burst_was_blocked);
+	engine->last_burst_was_blocked = (unsigned)__builtin_popcountll(blocked) > count / 2;
+	if (blocked) {
+		drop_blocked(engine, blocked, syns);
+		drop_blocked(engine, blocked, others);
+	}
 }
 
 static bool verify(struct engine *engine, const struct visit *visit)
@@ -37,11 +71,14 @@ static bool verify(struct engine *engine, const struct visit *visit)
 	return LIKELY(segment_verify(&visit->packet, &reason)) || drop(engine, reason);
 }
 
-ONE_PIECE void stage_answer_syns(struct engine *engine, const struct visit_list *syns)
+ONE_PIECE void stage_answer_syns(struct engine *engine, struct visit_list *syns)
 {
+	unsigned sound = 0;
+
 	for (unsigned i = 0, count = syns->count; i < count; i++)
 		if (verify(engine, syns->each[i]))
-			door_answer_syn(&engine->door, syns->each[i]);
+			syns->each[sound++] = syns->each[i];
+	door_answer_syns(&engine->door, syns->each, sound);
 }
 
 /* Any lcore can answer a SYN. Everything else about a flow is known to one lcore alone. */
@@ -72,7 +109,6 @@ static bool hand_over(const struct engine *engine, const struct visit *visit)
 /* False once the segment is dealt with. */
 static bool examine(struct engine *engine, struct visit *visit)
 {
-	visit->is_examined = false;
 	return verify(engine, visit) && (!visit->service || find_endpoint(engine, visit) ||
 					 door_examine(&engine->door, visit));
 }
@@ -80,19 +116,17 @@ static bool examine(struct engine *engine, struct visit *visit)
 ONE_PIECE void stage_examine(struct engine *engine, struct visit_list *segments)
 {
 	bool has_other_lcores = engine->network.settings->lcore_count > 1;
-	unsigned count = segments->count, left = 0;
+	unsigned count = segments->count, left = 0, request_count = 0;
+	struct visit *requests[ENGINE_MAX_BURST];
 
-	for (unsigned i = 0; i < count; i++) {
-		struct visit *visit = segments->each[i];
-
-		visit->flow_hash = tcp_flow_hash(&engine->tcp, &visit->packet.flow);
-		tcp_prefetch(&engine->tcp, visit->flow_hash);
-	}
+	door_read_cookies(&engine->door, segments->each, count);
 	for (unsigned i = 0; i < count; i++) {
 		struct visit *visit = segments->each[i];
 
 		if (!(has_other_lcores && hand_over(engine, visit)) && examine(engine, visit))
 			segments->each[left++] = visit;
+		list_if(visit->awaits_weighing, visit, requests, &request_count);
 	}
 	segments->count = left;
+	door_weigh(&engine->door, requests, request_count);
 }

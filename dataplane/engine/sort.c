@@ -84,6 +84,7 @@ static bool find_service(struct engine *engine, struct visit *visit)
 	if (UNLIKELY(!packet_is_answerable(packet)))
 		return drop(engine, DROP_BAD_SOURCE);
 
+	visit->is_blocked = visit->is_examined = visit->awaits_weighing = false;
 	visit->service = listener ? listener->service : NULL;
 	visit->is_from_proxy =
 		listener && policy_trusts(engine->policy, listener->service, &packet->flow.remote);

@@ -45,26 +45,36 @@ static const struct {
 	NAMED("x-forwarded-proto", FORWARDED_PROTO),
 };
 
+#define FORWARDED_FAMILY SPAN("x-forwarded-")
+
 static enum http_role unless_impostor(struct span name, enum http_role role)
 {
 	return http_has(name, '_') || http_has(name, '.') ? HTTP_ROLE_IMPOSTOR : role;
 }
 
-enum http_role http_field_role(struct span name)
+OUT_OF_LINE static enum http_role role_of_odd_spelling(struct span name)
 {
-	struct span family = SPAN("x-forwarded-");
-	char initial = ascii_lower(name.data[0]);
-
-	/* Unrolled, the table becomes a few comparisons with constants. */
-#pragma GCC unroll 32
 	for (size_t i = 0; i < ARRAY_LENGTH(roles); i++)
-		if (initial == roles[i].name.data[0] && name.length == roles[i].name.length &&
-		    http_names_alike(name, roles[i].name))
+		if (http_names_alike(name, roles[i].name))
 			return unless_impostor(name, roles[i].role);
-	if (initial == family.data[0] && name.length > family.length &&
-	    http_names_alike(http_slice(name, 0, family.length), family))
+	if (name.length > FORWARDED_FAMILY.length &&
+	    http_names_alike(http_slice(name, 0, FORWARDED_FAMILY.length), FORWARDED_FAMILY))
 		return unless_impostor(name, HTTP_ROLE_FORWARDED_OTHER);
 	return HTTP_ROLE_ORDINARY;
+}
+
+enum http_role http_field_role(struct span name)
+{
+	char initial = (char)(name.data[0] | 0x20);
+
+	/* Unrolled, the table becomes a switch on the length, and comparisons with constants. */
+#pragma GCC unroll 32
+	for (size_t i = 0; i < ARRAY_LENGTH(roles); i++)
+		if (name.length == roles[i].name.length && initial == roles[i].name.data[0])
+			return http_is_word(name, roles[i].name) ? roles[i].role
+								 : role_of_odd_spelling(name);
+	return initial == FORWARDED_FAMILY.data[0] ? role_of_odd_spelling(name)
+						   : HTTP_ROLE_ORDINARY;
 }
 
 /* Narrower than RFC 3986: backends disagree on escapes, commas and user names in a host. */

@@ -115,10 +115,12 @@ static inline struct plain_headers *plain_headers_of(const struct packet *packet
 static inline bool plain_checksum_is_right(const struct packet *packet)
 {
 	const struct plain_headers *headers = plain_headers_of(packet);
+	size_t rest = packet->body_length - sizeof(headers->tcp);
 
+	/* Most SYNs have 20 bytes of options. */
 	return checksum_is_right(
 		plain_pseudo_sum(headers, packet->body_length) + plain_sum_20_bytes(&headers->tcp) +
-		checksum_sum(headers + 1, packet->body_length - sizeof(headers->tcp)));
+		(rest == 20 ? plain_sum_20_bytes(headers + 1) : checksum_sum(headers + 1, rest)));
 }
 
 /* As segment_reply_summed. With the content summed, an offload would have nothing left to save. */

@@ -96,11 +96,9 @@ static const uint8_t *take_option(struct option_list *list)
 	return NULL;
 }
 
-struct syn_options segment_read_syn_options(const struct packet *packet,
-					    const struct segment *segment)
+OUT_OF_LINE static struct syn_options read_any_syn_options(struct option_list list)
 {
 	struct syn_options offer = {.mss = SEGMENT_DEFAULT_MSS};
-	struct option_list list = options_of(packet, segment);
 
 	for (const uint8_t *option; (option = take_option(&list));) {
 		if (option[0] == OPTION_MSS && option[1] == 4) {
@@ -113,6 +111,43 @@ struct syn_options segment_read_syn_options(const struct packet *packet,
 		}
 	}
 	return offer;
+}
+
+static bool spells(const uint8_t *bytes, struct span expected)
+{
+	return memcmp(bytes, expected.data, expected.length) == 0;
+}
+
+/* Nearly every SYN has one of three layouts, which need no walk. NULL for any other. */
+static const uint8_t *find_usual_window_shift(const uint8_t *options, size_t length)
+{
+	/* Linux and Android: MSS, SACK, timestamps, scale. */
+	if (length == 20 && spells(options + 4, SPAN("\4\2\10\12")) &&
+	    spells(options + 16, SPAN("\1\3\3")))
+		return options + 19;
+	/* Windows: MSS, scale, SACK. */
+	if (length == 12 && spells(options + 4, SPAN("\1\3\3")) &&
+	    spells(options + 8, SPAN("\1\1\4\2")))
+		return options + 7;
+	/* Apple: MSS, scale, timestamps, SACK. */
+	if (length == 24 && spells(options + 4, SPAN("\1\3\3")) &&
+	    spells(options + 8, SPAN("\1\1\10\12")) && spells(options + 20, SPAN("\4\2\0\0")))
+		return options + 7;
+	return NULL;
+}
+
+struct syn_options segment_read_syn_options(const struct packet *packet,
+					    const struct segment *segment)
+{
+	struct option_list list = options_of(packet, segment);
+	const uint8_t *shift = find_usual_window_shift(list.next, segment->option_length);
+
+	if (UNLIKELY(!shift || !spells(list.next, SPAN("\2\4"))))
+		return read_any_syn_options(list);
+	return (struct syn_options){.mss = ntohs(load16(list.next + 2)),
+				    .window_shift = MIN(*shift, MOST_WINDOW_SHIFT),
+				    .scales_window = true,
+				    .permits_sack = true};
 }
 
 void segment_read_options(const struct packet *packet, const struct segment *segment,
@@ -133,28 +168,39 @@ void segment_read_options(const struct packet *packet, const struct segment *seg
 	}
 }
 
-static uint8_t *put_option_word(uint8_t *out, uint8_t a, uint8_t b, uint8_t c, uint8_t d)
+static uint32_t option_word(uint8_t a, uint8_t b, uint8_t c, uint8_t d)
 {
-	return store32(out, htonl((uint32_t)a << 24 | b << 16 | c << 8 | d));
+	return htonl((uint32_t)a << 24 | b << 16 | c << 8 | d);
+}
+
+static uint8_t write_syn_options(uint8_t *out, const struct syn_options *options, uint64_t *sum)
+{
+	uint32_t mss = option_word(OPTION_MSS, 4, options->mss >> 8, options->mss & 0xff);
+	uint32_t sack = option_word(OPTION_NOTHING, OPTION_NOTHING, OPTION_SACK_PERMITTED, 2);
+	uint32_t scale = option_word(OPTION_NOTHING, OPTION_WINDOW_SCALE, 3, options->window_shift);
+	uint8_t *end = store32(out, mss);
+
+	*sum = mss;
+	if (LIKELY(options->permits_sack)) {
+		end = store32(end, sack);
+		*sum += sack;
+	}
+	if (LIKELY(options->scales_window)) {
+		end = store32(end, scale);
+		*sum += scale;
+	}
+	return (uint8_t)(end - out);
 }
 
 uint8_t segment_write_syn_options(uint8_t *out, const struct syn_options *options)
 {
-	uint8_t *end = put_option_word(out, OPTION_MSS, 4, options->mss >> 8, options->mss & 0xff);
-
-	if (options->permits_sack)
-		end = put_option_word(end, OPTION_NOTHING, OPTION_NOTHING, OPTION_SACK_PERMITTED,
-				      2);
-	if (options->scales_window)
-		end = put_option_word(end, OPTION_NOTHING, OPTION_WINDOW_SCALE, 3,
-				      options->window_shift);
-	return (uint8_t)(end - out);
+	return write_syn_options(out, options, &(uint64_t){0});
 }
 
 uint8_t segment_write_sacks(uint8_t *out, const struct sequence_range *blocks, unsigned count)
 {
-	uint8_t *end = put_option_word(out, OPTION_NOTHING, OPTION_NOTHING, OPTION_SACK,
-				       (uint8_t)(2 + 8 * count));
+	uint8_t *end = store32(out, option_word(OPTION_NOTHING, OPTION_NOTHING, OPTION_SACK,
+						(uint8_t)(2 + 8 * count)));
 
 	for (unsigned i = 0; i < count; i++)
 		end = store32(store32(end, htonl(blocks[i].start)), htonl(blocks[i].end));
@@ -226,6 +272,15 @@ void segment_reply(const struct packet *packet, const struct segment *reply)
 	segment_reply_summed(packet, reply,
 			     checksum_sum(segment_reply_content(packet),
 					  reply->option_length + reply->payload_length));
+}
+
+void segment_reply_to_syn(const struct packet *packet, struct segment reply,
+			  const struct syn_options *options)
+{
+	uint64_t sum;
+
+	reply.option_length = write_syn_options(segment_reply_content(packet), options, &sum);
+	segment_reply_summed(packet, &reply, sum);
 }
 
 void segment_reply_reset(const struct packet *packet, const struct segment *offender)

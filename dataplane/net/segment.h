@@ -129,6 +129,9 @@ void segment_reply(const struct packet *packet, const struct segment *reply);
 /* The same, for a caller that knows the checksum_sum of the options and payload. */
 void segment_reply_summed(const struct packet *packet, const struct segment *reply,
 			  uint64_t content_sum);
+/* The same, with these options and no payload. */
+void segment_reply_to_syn(const struct packet *packet, struct segment reply,
+			  const struct syn_options *options);
 
 /* Answers a segment that belongs to no connection (RFC 9293 section 3.10.7.1). */
 void segment_reply_reset(const struct packet *packet, const struct segment *offender);

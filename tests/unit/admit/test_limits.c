@@ -179,11 +179,11 @@ static uint64_t first_bucket_key(const char *rules)
 
 	close_sale(NULL);
 	open_sale(rules);
+
+	struct admit_request request = {.service = sale.config->policy->services, .http = &http};
 	http_parse_request(SPAN("GET /buy/1 HTTP/1.1\r\nHost: a\r\n\r\n"), 1024, &http);
-	admit_prepare(
-		sale.judge, sale.lcore.workspace,
-		&(struct admit_request){.service = sale.config->policy->services, .http = &http},
-		&prepared);
+	admit_route(sale.judge, sale.lcore.workspace, &request, &prepared);
+	admit_weigh(sale.judge, sale.lcore.workspace, &request, &prepared);
 	assert_int_equal(prepared.bucket_count, 1);
 	return prepared.buckets[0].key;
 }

@@ -21,6 +21,11 @@ static void blacklist(enum list_edit edit, const char *text)
 	edit_prefix(lists, LIST_BLACKLIST, edit, text);
 }
 
+static bool is_sold_out(struct span item)
+{
+	return lists_sold_out(lists, lists_item_key(lists, item));
+}
+
 static bool blocked(const char *text)
 {
 	struct address address = address_of(text);
@@ -28,7 +33,8 @@ static bool blocked(const char *text)
 	const struct address *burst[] = {&address, &address};
 	bool is_blocked = lists_blocks(lists, &address);
 
-	assert_int_equal(lists_block_which(lists, burst, 2), is_blocked ? 3 : 0);
+	assert_int_equal(lists_block_which(lists, burst, 2, false), is_blocked ? 3 : 0);
+	assert_int_equal(lists_block_which(lists, burst, 2, true), is_blocked ? 3 : 0);
 	return is_blocked;
 }
 
@@ -102,8 +108,7 @@ static void assert_numbered(uint32_t number, bool listed)
 
 	assert_int_equal(lists_blocks(lists, &host), listed);
 	assert_int_equal(lists_blocks(lists, &in_subnet), listed);
-	assert_int_equal(lists_sold_out(lists, (struct span){(char *)&number, sizeof(number)}),
-			 listed);
+	assert_int_equal(is_sold_out((struct span){(char *)&number, sizeof(number)}), listed);
 }
 
 static void the_stated_capacity_fits_and_more_is_counted(void **state)
@@ -147,15 +152,15 @@ static void items_differ_in_any_byte_and_in_length(void **state)
 		struct span item = {bytes, length};
 
 		lists_edit_item(lists, LIST_SOLD_OUT, LIST_ADD, item);
-		assert_true(lists_sold_out(lists, item));
-		assert_false(lists_sold_out(lists, span_after(item, 1)));
+		assert_true(is_sold_out(item));
+		assert_false(is_sold_out(span_after(item, 1)));
 		for (size_t i = 0; i < length; i++) {
 			bytes[i] = (char)0x80;
-			assert_false(lists_sold_out(lists, item));
+			assert_false(is_sold_out(item));
 			bytes[i] = 0;
 		}
 		lists_edit_item(lists, LIST_SOLD_OUT, LIST_REMOVE, item);
-		assert_false(lists_sold_out(lists, item));
+		assert_false(is_sold_out(item));
 		free(bytes);
 	}
 }
@@ -217,13 +222,22 @@ static void overlapping_prefixes_agree_with_a_naive_twin(void **state)
 	}
 	for (int step = 0; step < 20000; step++) {
 		twin_edit(&twin, rand_r(&twin.seed) % TWIN_PREFIXES, rand_r(&twin.seed) % 12 == 0);
-		for (int probe = 0; probe < 8; probe++) {
-			struct address address = nearby_address(&twin);
-			bool covered = twin_covers(&twin, &address);
 
-			assert_int_equal(lists_blocks(lists, &address), covered);
+		struct address probes[8];
+		const struct address *burst[8];
+		uint64_t covered_ones = 0;
+
+		for (int probe = 0; probe < 8; probe++) {
+			probes[probe] = nearby_address(&twin);
+			burst[probe] = &probes[probe];
+
+			bool covered = twin_covers(&twin, burst[probe]);
+
+			assert_int_equal(lists_blocks(lists, burst[probe]), covered);
+			covered_ones |= (uint64_t)covered << probe;
 			outcomes[covered]++;
 		}
+		assert_int_equal(lists_block_which(lists, burst, 8, step % 2), covered_ones);
 	}
 	assert_true(outcomes[false] > 10000 && outcomes[true] > 10000);
 }
