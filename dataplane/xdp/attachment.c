@@ -22,6 +22,14 @@
 #define BIND_ATTEMPTS 300
 #define BIND_PAUSE_US 10000
 
+/*
+ * A queue holds frames while its lcore is off the CPU, which on a virtual machine can be for 20 ms.
+ * The fewer the queues, the more of the traffic each must hold.
+ */
+#define BUFFERS_PER_PORT 32768
+#define MOST_BUFFERS_PER_QUEUE 16384
+#define LEAST_BUFFERS_PER_QUEUE 4096
+
 struct queue_counts {
 	unsigned receiving;
 	unsigned sending;
@@ -107,6 +115,15 @@ static bool inspect_link(struct attachment *attachment, const struct port_settin
 	return is_usable;
 }
 
+static unsigned buffers_for_each(unsigned queue_count)
+{
+	unsigned buffers = MOST_BUFFERS_PER_QUEUE;
+
+	while (buffers > LEAST_BUFFERS_PER_QUEUE && buffers * queue_count > BUFFERS_PER_PORT)
+		buffers /= 2;
+	return buffers;
+}
+
 bool attachment_inspect(struct attachment *attachment, struct port_settings *settings)
 {
 	const char *name = settings->device;
@@ -128,6 +145,7 @@ bool attachment_inspect(struct attachment *attachment, struct port_settings *set
 		return false;
 	}
 	attachment->queue_count = queues.receiving;
+	attachment->buffers_per_queue = buffers_for_each(queues.receiving);
 	attachment->sending_count = MIN(queues.sending, queues.receiving);
 	settings->mtu = MIN(settings->mtu, mtu_of(name));
 	/* A veth loses what XDP sends back, and tells nobody, unless its peer is set up for it. */
@@ -215,8 +233,9 @@ static bool attach(struct attachment *attachment, const struct gate *gate)
 static struct queue *open_patiently(const struct attachment *attachment, unsigned number)
 {
 	for (unsigned attempt = 1;; attempt++) {
-		struct queue *queue = queue_open(attachment->interface, number,
-						 attachment->mode == XDP_MODE_NATIVE);
+		struct queue *queue =
+			queue_open(attachment->interface, number, attachment->buffers_per_queue,
+				   attachment->mode == XDP_MODE_NATIVE);
 
 		if (queue || errno != EBUSY || attempt == BIND_ATTEMPTS)
 			return queue;

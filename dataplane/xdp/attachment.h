@@ -18,6 +18,7 @@ struct attachment {
 	int multicast_socket;
 	uint16_t queue_count;   /* queue q belongs to lcore q modulo the number of lcores */
 	uint16_t sending_count; /* the first this many can transmit too */
+	unsigned buffers_per_queue;
 	struct queue *queues[GATE_MAX_QUEUES];
 };
 

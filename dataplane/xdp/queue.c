@@ -5,18 +5,16 @@
 
 #include "common/memory.h"
 
-#define RING_SLOTS (QUEUE_BUFFERS / 2)
-
-/* In copy mode one system call sends this many frames at most. */
-#define FRAMES_PER_KICK 32
-#define MOST_KICKS (RING_SLOTS / FRAMES_PER_KICK)
+/* In one turn. In copy mode a system call sends 32 frames at most. */
+#define MOST_KICKS 64
 
 _Static_assert(QUEUE_BUFFER_BYTES - XDP_PACKET_HEADROOM >= FRAME_ROOM_BYTES,
 	       "a frame has its room even where XDP takes some");
 
 static void refill(struct queue *queue)
 {
-	unsigned count = MIN(xsk_prod_nb_free(&queue->to_fill, RING_SLOTS), queue->spare_count);
+	unsigned count =
+		MIN(xsk_prod_nb_free(&queue->to_fill, queue->to_fill.size), queue->spare_count);
 	uint32_t index;
 
 	if (count == 0 || xsk_ring_prod__reserve(&queue->to_fill, count, &index) == 0)
@@ -31,36 +29,46 @@ static void refill(struct queue *queue)
 static int create_socket(struct queue *queue, const char *interface, unsigned number,
 			 bool may_be_zero_copy)
 {
+	unsigned ring_slots = queue->buffer_count / 2;
 	const struct xsk_umem_config memory = {
-		.fill_size = RING_SLOTS,
-		.comp_size = QUEUE_BUFFERS,
+		.fill_size = ring_slots,
+		.comp_size = queue->buffer_count,
 		.frame_size = QUEUE_BUFFER_BYTES,
 	};
 	/* Unless told to copy, the kernel tries zero-copy first. */
 	const struct xsk_socket_config socket = {
-		.rx_size = RING_SLOTS,
-		.tx_size = RING_SLOTS,
+		.rx_size = ring_slots,
+		.tx_size = ring_slots,
 		.libxdp_flags = XSK_LIBXDP_FLAGS__INHIBIT_PROG_LOAD,
 		.bind_flags = XDP_USE_NEED_WAKEUP | (may_be_zero_copy ? 0 : XDP_COPY),
 	};
 
-	queue->buffers = table_allocate(QUEUE_BUFFERS, QUEUE_BUFFER_BYTES);
+	queue->buffers = table_allocate(queue->buffer_count, QUEUE_BUFFER_BYTES);
 	if (!queue->buffers)
 		return -ENOMEM;
 
-	int error = xsk_umem__create(&queue->memory, queue->buffers, QUEUE_BYTES, &queue->to_fill,
-				     &queue->sent, &memory);
+	int error = xsk_umem__create(&queue->memory, queue->buffers,
+				     (size_t)queue->buffer_count * QUEUE_BUFFER_BYTES,
+				     &queue->to_fill, &queue->sent, &memory);
 	return error ? error
 		     : xsk_socket__create(&queue->socket, interface, number, queue->memory,
 					  &queue->received, &queue->to_send, &socket);
 }
 
-struct queue *queue_open(const char *interface, unsigned number, bool may_be_zero_copy)
+struct queue *queue_open(const char *interface, unsigned number, unsigned buffer_count,
+			 bool may_be_zero_copy)
 {
-	struct queue *queue = table_allocate(1, sizeof(*queue));
-	int error = queue ? create_socket(queue, interface, number, may_be_zero_copy) : -ENOMEM;
+	struct queue *queue =
+		table_allocate(1, sizeof(*queue) + buffer_count * sizeof(*queue->spares));
 	struct xdp_options options = {0};
 
+	if (!queue) {
+		errno = ENOMEM;
+		return NULL;
+	}
+	queue->buffer_count = buffer_count;
+
+	int error = create_socket(queue, interface, number, may_be_zero_copy);
 	if (error) {
 		queue_close(queue);
 		errno = -error;
@@ -70,7 +78,7 @@ struct queue *queue_open(const char *interface, unsigned number, bool may_be_zer
 	getsockopt(queue->descriptor, SOL_XDP, XDP_OPTIONS, &options,
 		   &(socklen_t){sizeof(options)});
 	queue->is_zero_copy = options.flags & XDP_OPTIONS_ZEROCOPY;
-	for (unsigned i = 0; i < QUEUE_BUFFERS; i++)
+	for (unsigned i = 0; i < buffer_count; i++)
 		queue->spares[queue->spare_count++] = i * QUEUE_BUFFER_BYTES;
 	refill(queue);
 	return queue;
@@ -146,7 +154,7 @@ static void kick(struct queue *queue)
 static void reclaim(struct queue *queue)
 {
 	uint32_t index = 0;
-	unsigned count = xsk_ring_cons__peek(&queue->sent, QUEUE_BUFFERS, &index);
+	unsigned count = xsk_ring_cons__peek(&queue->sent, queue->buffer_count, &index);
 
 	if (count == 0)
 		return;

@@ -10,9 +10,7 @@
 
 #include "net/frame.h"
 
-#define QUEUE_BUFFERS 4096
 #define QUEUE_BUFFER_BYTES 2048
-#define QUEUE_BYTES ((size_t)QUEUE_BUFFERS * QUEUE_BUFFER_BYTES)
 
 struct queue {
 	struct xsk_ring_cons received;
@@ -25,13 +23,17 @@ struct queue {
 	int descriptor;
 	bool is_zero_copy;
 	unsigned unsubmitted; /* frames in to_send that the kernel cannot see yet */
+	unsigned buffer_count;
 	unsigned spare_count;
-	uint32_t spares[QUEUE_BUFFERS]; /* offsets; the last one used is the next, while it is warm
-					 */
+	uint32_t spares[]; /* offsets; the last one used is the next, while it is warm */
 };
 
-/* NULL, with errno set, on failure. */
-struct queue *queue_open(const char *interface, unsigned number, bool may_be_zero_copy);
+/*
+ * `buffer_count` is a power of two from 1024 up, which puts the buffers on a page boundary. Half of
+ * them wait for frames. NULL, with errno set, on failure.
+ */
+struct queue *queue_open(const char *interface, unsigned number, unsigned buffer_count,
+			 bool may_be_zero_copy);
 void queue_close(struct queue *queue);
 
 /* Any thread may ask. */

@@ -58,7 +58,8 @@ static bool fits(const struct xdp *xdp, const struct gate_rules *rules, size_t s
 	size_t bytes = gate_bytes(rules);
 
 	for (unsigned i = 0; i < xdp->port_count; i++)
-		bytes += xdp->station.ports[i].queue_count * QUEUE_BYTES;
+		bytes += (size_t)xdp->station.ports[i].queue_count *
+			 xdp->station.ports[i].buffers_per_queue * QUEUE_BUFFER_BYTES;
 	if (bytes <= spare_bytes)
 		return true;
 	log_error("the kernel's lists and the queues do not fit in the %zu MB of memory that is "

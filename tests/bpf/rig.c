@@ -44,7 +44,7 @@ static struct rig {
 int rig_prepare(void **state)
 {
 	(void)state;
-	if (unshare(CLONE_NEWNET) != 0 || !(queue = queue_open("lo", 0, false))) {
+	if (unshare(CLONE_NEWNET) != 0 || !(queue = queue_open("lo", 0, 1024, false))) {
 		print_error("cannot open an AF_XDP socket in a new namespace (%m): run as root\n");
 		return -1;
 	}

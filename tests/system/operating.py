@@ -5,11 +5,12 @@ import select
 import signal
 import socket
 import struct
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from shop import noise
 
-from lab.addresses import GATEWAY, GATEWAY6, is_ipv6
+from lab.addresses import CLIENT, GATEWAY, GATEWAY6, is_ipv6
+from lab.frames import Segment, ethernet
 from lab.messages import fetch, response
 from lab.process import is_running, wait_until
 
@@ -46,6 +47,19 @@ def is_answered(lab, source, was_dropped):
         attempt.connect_ex((address, 80))
         wait_until(lambda: is_open() or was_dropped(), "an answer or a drop")
         return is_open()
+
+
+def send_to_a_frozen_dataplane(lab, gateway, count):
+    frame = ethernet(lab.client.mac, lab.gateway.mac, Segment(CLIENT, 999, GATEWAY, 80).packet())
+    wire = lab.switch.raw_socket("gateway-eth0")
+
+    def send():
+        with suppress(OSError):  # the veth's own queue is full
+            return wire.send(frame)
+
+    with frozen(gateway.status()["dataplane"]["pid"]):
+        for _ in range(count):
+            wait_until(send, "room in the veth")
 
 
 def await_status(lab, status, item="1", source=None):

@@ -6,12 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from operating import assert_serves
+from operating import assert_serves, send_to_a_frozen_dataplane
 from shop import BUY
 
-from lab.addresses import CLIENT, GATEWAY, crowd
+from lab.addresses import GATEWAY, crowd
 from lab.backend import Backend
-from lab.frames import Segment, ethernet
 from lab.gateway import Gateway, port_configs, shop_config
 from lab.messages import Connection, fetch, request
 from lab.network import Lab
@@ -79,15 +78,7 @@ def test_frames_longer_than_a_buffer_are_counted_and_dropped(lab, start_gateway)
 
 def test_frames_that_the_port_loses_are_counted(lab, start_gateway):
     gateway = start_gateway()
-    dataplane = gateway.status()["dataplane"]["pid"]
-    frame = ethernet(lab.client.mac, lab.gateway.mac, Segment(CLIENT, 999, GATEWAY, 80).packet())
-    wire = lab.switch.raw_socket("gateway-eth0")
-    os.kill(dataplane, signal.SIGSTOP)
-    try:
-        for _ in range(5000):
-            wire.send(frame)
-    finally:
-        os.kill(dataplane, signal.SIGCONT)
+    send_to_a_frozen_dataplane(lab, gateway, 20_000)
     wait_until(lambda: gateway.stats()["drops"]["port_missed"], "a lost frame")
 
 

@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 import pytest
-from operating import assert_serves, frozen, is_answered
+from operating import assert_serves, frozen, is_answered, send_to_a_frozen_dataplane
 from shop import BUY
 
 from lab.addresses import CLIENT, GATEWAY, crowd, crowd6
@@ -65,6 +65,13 @@ def test_every_queue_is_served_by_any_number_of_lcores(lab, start_gateway, backe
     counts = re.findall(r"rx_queue_\d+_xdp_redirect: (\d+)",
                         lab.gateway.run("ethtool", "--statistics", "eth0").stdout)
     assert [int(count) > 0 for count in counts] == [True] * port_of(gateway)["queues"] == [True] * 4
+    assert gateway.stats()["drops"]["port_missed"] == 0
+
+
+def test_a_queue_holds_thousands_of_frames_for_an_lcore_that_lost_its_cpu(lab, start_gateway):
+    gateway = start_gateway()
+    send_to_a_frozen_dataplane(lab, gateway, 8000)
+    wait_until(lambda: event(gateway, "frames_received") >= 8000, "the frames")
     assert gateway.stats()["drops"]["port_missed"] == 0
 
 
