@@ -49,6 +49,7 @@ static void give_origin(struct list *list, struct entry *entry, enum origin orig
 	bool joins = !entry->origins;
 
 	if (origin < MIRRORED_ORIGINS) {
+		list->revision += !entry_has(entry, origin);
 		list->scans[origin].held += !entry_has(entry, origin);
 		list->scans[origin].found += !scan_has_met(list, entry, origin);
 		entry->last_scan[origin] = list->scans[origin].number;
@@ -67,6 +68,7 @@ static void free_if_unused(struct list *list, struct entry *entry)
 static void take_origin(struct list *list, struct entry *entry, enum origin origin)
 {
 	if (origin < MIRRORED_ORIGINS) {
+		list->revision++;
 		list->scans[origin].held--;
 		list->scans[origin].found -= scan_has_met(list, entry, origin);
 	}
@@ -78,7 +80,10 @@ static void take_origin(struct list *list, struct entry *entry, enum origin orig
 
 static void set_ban(struct list *list, struct entry *entry, int64_t until_ms, bool only_longer)
 {
-	entry->banned_until_ms = only_longer ? MAX(entry->banned_until_ms, until_ms) : until_ms;
+	if (only_longer)
+		until_ms = MAX(entry->banned_until_ms, until_ms);
+	list->revision += until_ms != entry->banned_until_ms;
+	entry->banned_until_ms = until_ms;
 	list->next_expiry_ms = MIN(list->next_expiry_ms, entry->banned_until_ms);
 	give_origin(list, entry, ORIGIN_BAN);
 }
@@ -188,6 +193,7 @@ void list_scan_end(struct list *list, enum origin origin)
 void list_pin(struct list *list, struct span key, enum origin origin)
 {
 	table_obtain(&list->table, key)->pins[origin]++;
+	list->revision++;
 }
 
 void list_unpin(struct list *list, struct span key, enum origin origin)
@@ -195,6 +201,7 @@ void list_unpin(struct list *list, struct span key, enum origin origin)
 	struct entry *entry = table_find(&list->table, key);
 
 	entry->pins[origin]--;
+	list->revision++;
 	/* The scan under way may have passed its place before Redis had it. */
 	if (entry_has(entry, origin))
 		give_origin(list, entry, origin);

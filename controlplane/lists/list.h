@@ -16,6 +16,9 @@ struct list {
 	enum list_id id;
 	struct table table;
 	size_t count; /* in the union */
+	/* Grows whenever what is saved changes: mirrored origins, a ban's end, pins or the memo. */
+	uint64_t revision;
+	char memo[64]; /* text that is saved and restored with the list */
 	int64_t next_expiry_ms;
 	struct {
 		uint16_t number;

@@ -198,6 +198,17 @@ size_t redis_sync_pending_writes(const struct redis_sync *sync)
 	return count;
 }
 
+void redis_sync_visit_pending(const struct redis_sync *sync, enum list_id list,
+			      pending_visitor *visit, void *context)
+{
+	const struct queued_write *write;
+
+	FOR_EACH_MIRROR (mirror, sync)
+		if (mirror->list->id == list)
+			STAILQ_FOREACH (write, &mirror->writes, in_mirror)
+				visit(context, &write->change, mirror->origin);
+}
+
 bool redis_sync_has_room(const struct redis_sync *sync)
 {
 	return redis_sync_pending_writes(sync) < MIRROR_MAX_WRITES;

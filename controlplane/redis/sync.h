@@ -23,6 +23,11 @@ void redis_sync_write(struct redis_sync *sync, const struct change *change);
 bool redis_sync_has_room(const struct redis_sync *sync);
 size_t redis_sync_pending_writes(const struct redis_sync *sync);
 
+/* The list's unconfirmed changes, each for one origin, and oldest first within an origin. */
+typedef void pending_visitor(void *context, const struct change *change, enum origin origin);
+void redis_sync_visit_pending(const struct redis_sync *sync, enum list_id list,
+			      pending_visitor *visit, void *context);
+
 /* Whether each key of the list has been read whole, at any time. */
 bool redis_sync_has_loaded(const struct redis_sync *sync, enum list_id list);
 /* Whether a first read is unfinished and has not stalled. */
