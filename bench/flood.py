@@ -23,6 +23,9 @@ BUYERS_PER_SECOND = 1000
 LEAD_S = 0.2  # for queues to fill before the first buyer
 TARGET = f"/bag?sku={ON_SALE_ITEM}"
 
+# The flood's own core then does a peer's TCP input, which also slows the flood down.
+UNSTEERED = ", unsteered"
+
 # A flood that fell below this share of its rate has not tested what the row claims.
 OFFERED_SHARE_LIMIT = 0.95
 
@@ -93,13 +96,14 @@ def measure(plan: Plan) -> Iterator[Row]:
     with Lab() as lab, on_veth(lab, plan) as generator:
         shop.start(lab, plan)
         rate = OVERLOAD * best_peer_rate(lab, plan, generator)
-        # Unsteered, the server's kernel would run on the flood's core, and slow the flood down.
-        place(lab, plan, is_steered=True)
         for name, serve in ENTRANTS.items():
             with serve(lab, plan):
                 fetch(lab.client, TARGET)  # so that neighbours are known before the flood
-                samples = [sample(lab, plan, generator, rate) for _ in range(plan.rounds)]
-            contenders.append(contender(name, samples, rate))
+                for is_steered in (True, False) if name in THEIRS else (True,):
+                    place(lab, plan, is_steered)
+                    samples = [sample(lab, plan, generator, rate) for _ in range(plan.rounds)]
+                    contenders.append(contender(name + ("" if is_steered else UNSTEERED), samples,
+                                                rate))
     ours, theirs = split(contenders)
     yield Row("Honest buyers during a flood", "veth", "% served", ours, others=theirs,
               target=at_least(99.9))

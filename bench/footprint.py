@@ -2,19 +2,22 @@
 
 import re
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Iterator
 
 from bench.generator import Generator
 from bench.section import Contender, Plan, Row, at_most
 from bench.servers import memif_device, serving
+from bench.tables import LEAST_ADDRESS_BITS
 from lab.gateway import Gateway, Json
 from lab.network import Lab
 from lab.process import LabError
 
 FLOODS = "blacklisted", "syn", "sold_out", "rate_limited", "proxied"
 FEW_CONNECTIONS = 1024
-ADDED_ADDRESSES = 8_000_000  # enough for pages of 2 MB to round off little
+BASE_SIZES = {"connections": FEW_CONNECTIONS}
+DEFAULT_ADDRESSES = 2_000_000
 
 
 def resident_bytes(gateway: Gateway) -> int:
@@ -42,20 +45,30 @@ def linger(gateway: Gateway, generator: Generator, count: int) -> None:
         raise LabError(f"the gateway holds {held:,} of {count:,} idle connections")
 
 
+def bytes_per_address(lab: Lab, plan: Plan) -> float:
+    """A table of the default size against the least, so that nothing of it goes uncounted."""
+    few = replace(plan, address_bits=LEAST_ADDRESS_BITS, refusals_per_second=1000)
+    least, sizes = 1 << LEAST_ADDRESS_BITS, []
+    for capacity in least, DEFAULT_ADDRESSES:
+        with serving(lab, few, {"device": memif_device("gateway")},
+                     {**BASE_SIZES, "blacklist_addresses": capacity}) as gateway:
+            sizes.append(resident_bytes(gateway))
+    return (sizes[1] - sizes[0]) / (DEFAULT_ADDRESSES - least)
+
+
 def measure(plan: Plan) -> Iterator[Row]:
     connections = 1 << plan.address_bits
-    base = {"connections": FEW_CONNECTIONS, "blacklist_addresses": 2_000_000}
     with Lab() as lab:
-        with loaded(lab, plan, base) as (gateway, generator):
+        with loaded(lab, plan, BASE_SIZES) as (gateway, generator):
             before = resident_bytes(gateway)
             packets = sum(generator.play(work, plan.seconds, plan.conversations).packets
                           for work in FLOODS)
             after = resident_bytes(gateway)
-        with loaded(lab, plan, {**base, "connections": FEW_CONNECTIONS + connections}) as crowded:
+        sizes = {**BASE_SIZES, "connections": FEW_CONNECTIONS + connections}
+        with loaded(lab, plan, sizes) as crowded:
             linger(*crowded, connections)
             per_connection = (resident_bytes(crowded[0]) - before) / connections
-        with loaded(lab, plan, {**base, "blacklist_addresses": 2_000_000 + ADDED_ADDRESSES}) as big:
-            per_address = (resident_bytes(big[0]) - before) / ADDED_ADDRESSES
+        per_address = bytes_per_address(lab, plan)
 
     yield Row("An idle connection", "memory", "bytes",
               [Contender(f"with {connections:,} open", [per_connection])], target=at_most(1024))

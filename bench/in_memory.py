@@ -3,7 +3,7 @@
 import json
 from contextlib import closing
 from dataclasses import dataclass
-from typing import Callable, Iterator, Sequence
+from typing import Any, Callable, Iterator, Sequence
 
 from bench.generator import Player
 from bench.memif import WORKS
@@ -26,9 +26,9 @@ Bounds = tuple[float, int]
 class Sample:
     slices: Sequence[Sequence[Json]]  # each has a score from every lcore that played
 
-    def _per_packet(self, time_ns: Callable[[Json], int]) -> float:
+    def _per_packet(self, time_ns: Callable[[Json], Any]) -> float:
         scores = [score for lcores in self.slices for score in lcores]
-        return sum(map(time_ns, scores)) / sum(int(score["packets"]) for score in scores)
+        return int(sum(map(time_ns, scores))) / sum(int(score["packets"]) for score in scores)
 
     @property
     def ns_per_packet(self) -> float:

@@ -67,5 +67,6 @@ def test_wrk_gets_the_right_replies(entrants, monkeypatch):
 
 def test_buyers_are_served_during_a_small_flood(entrants):
     row, = flood.measure(PLAN)
-    assert measured([*row.subjects, *row.others]) == entrants
+    assert [name for name in measured([*row.subjects, *row.others])
+            if not name.endswith(flood.UNSTEERED)] == entrants
     assert all(each.details["flood refused/s"][0] > 0 for each in row.subjects)
