@@ -11,5 +11,13 @@ controlplane_library = static_library('controlplane',
 controlplane = declare_dependency(link_with: controlplane_library,
 	dependencies: controlplane_needs)
 
-executable('rushgate', 'cli/client.c', 'cli/main.c', 'cli/print.c',
+rushgate = executable('rushgate',
+	'cli/arguments.c', 'cli/client.c', 'cli/commands.c', 'cli/completion.c', 'cli/help.c',
+	'cli/main.c', 'cli/manual.c', 'cli/print.c', 'cli/run.c',
 	dependencies: controlplane, implicit_include_directories: false, install: true)
+
+custom_target('manual', output: 'rushgate.1', command: [rushgate, 'manual'], capture: true,
+	install: true, install_dir: get_option('mandir') / 'man1')
+custom_target('completion', output: 'rushgate.bash', command: [rushgate, 'completion'],
+	capture: true, install: true,
+	install_dir: get_option('datadir') / 'bash-completion' / 'completions')

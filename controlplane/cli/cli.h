@@ -1,26 +1,42 @@
-/* The `rushgate` command line. */
+/* The `rushgate` command line. Parsing, help, manual and completion derive from commands.c. */
 #pragma once
 
 #include <jansson.h>
+#include <stdlib.h>
 
+#include "common/log.h"
 #include "controlplane/request.h"
 
 #define EXIT_MISUSE 2
+#define MISUSE(...) (log_error(__VA_ARGS__), exit(EXIT_MISUSE))
 
-enum operand {
-	OPERAND_NONE,
-	OPERAND_ADDRESS,
-	OPERAND_ITEM,
+#define COMMAND_MAX_OPTIONS 8
+#define INVOCATION_MAX_OPTIONS 128
+
+/* An operand, or the value of an option. Without a name, there is none. */
+struct value {
+	const char *name;
+	void (*check)(const char *text); /* optional; calls MISUSE on bad text */
+	bool is_path;
+};
+
+struct command_option {
+	const char *name;
+	char letter; /* or 0 */
+	struct value value;
+	const char *help;
+	bool required;
+	bool repeats;
 };
 
 struct invocation;
 
 struct command {
 	const char *name;
-	const char *synopsis;
+	struct value operand;
 	const char *help;
-	enum operand operand;
-	const char *options; /* the short names of those it takes, besides -s */
+	const char *details; /* optional sentences, for its own --help and the manual */
+	struct command_option options[COMMAND_MAX_OPTIONS + 1]; /* ends at one without a name */
 	int (*run)(const struct invocation *invocation);
 
 	/* For those that ask a running gateway. */
@@ -29,17 +45,49 @@ struct command {
 	const char *rows_name; /* in JSON, if the answer is rows */
 };
 
+struct given_option {
+	const char *name;
+	const char *value; /* empty for an option that takes none */
+};
+
 struct invocation {
 	const struct command *command;
 	const char *operand;
+	struct given_option given[INVOCATION_MAX_OPTIONS];
+	unsigned given_count;
+
+	/* The options that several commands share. */
 	const char *socket_path; /* NULL unless given */
 	const char *config_path;
 	uint64_t duration_ms;
 	bool json;
 };
 
-/* client.c. Returns the exit status. */
-int ask_gateway(const struct invocation *invocation);
+/* commands.c. Both end at an entry without a name. */
+extern const struct command commands[];
+extern const struct command_option common_options[];
+
+/* arguments.c. Exits on misuse. With --help or --version, or no command, checks nothing more. */
+void invocation_read(struct invocation *invocation, int argc, char **argv);
+/* The last value given to the option of this long name, or NULL. */
+const char *invocation_option(const struct invocation *invocation, const char *name);
+/* Each value in turn, then NULL. Start `position` at 0. */
+const char *invocation_next_option(const struct invocation *invocation, const char *name,
+				   unsigned *position);
+
+/* help.c */
+#define USAGE_BYTES 256
+const char *command_usage(const struct command *command, char text[USAGE_BYTES]);
+const char *option_usage(const struct command_option *option, char text[USAGE_BYTES]);
+void print_overview(FILE *out);
+void print_command_help(const char *name);
+
+/* These return the exit status. */
+int print_manual(const struct invocation *invocation);     /* manual.c */
+int print_completion(const struct invocation *invocation); /* completion.c */
+int check_config(const struct invocation *invocation);     /* run.c */
+int run_gateway(const struct invocation *invocation);
+int ask_gateway(const struct invocation *invocation); /* client.c */
 
 /* print.c */
 void print_json(const json_t *value);

@@ -1,0 +1,119 @@
+/* Every command, with its operand and options. */
+#include "controlplane/cli/cli.h"
+#include "controlplane/config/config.h"
+#include "controlplane/config/syntax.h"
+
+static void check_address(const char *text)
+{
+	struct prefix prefix;
+
+	if (strlen(text) > POLICY_MAX_ITEM_BYTES || !list_entry_parse(span_of(text), &prefix))
+		MISUSE("\"%s\" is not an address or CIDR; write it like 198.18.0.7 or "
+		       "198.18.0.0/24",
+		       text);
+}
+
+static void check_item(const char *text)
+{
+	if (!*text || strlen(text) > POLICY_MAX_ITEM_BYTES)
+		MISUSE("an item has 1 to %d bytes", POLICY_MAX_ITEM_BYTES);
+}
+
+static void check_duration(const char *text)
+{
+	uint64_t duration_ms;
+
+	if (!duration_parse(text, &duration_ms))
+		MISUSE("\"%s\" is not a duration; write it like 30s, 10m, 2h or 1d", text);
+}
+
+/* clang-format off */
+#define ADDRESS_VALUE {"ADDR|CIDR", .check = check_address}
+#define ITEM_VALUE {"ITEM", .check = check_item}
+#define DURATION_VALUE {"DURATION", .check = check_duration}
+#define FILE_VALUE {"FILE", .is_path = true}
+
+#define CONFIG_OPTION {"config", 'c', FILE_VALUE, "the configuration", .required = true}
+#define JSON_OPTION {"json", .help = "answer in JSON"}
+
+const struct command_option common_options[] = {
+	{"socket", 's', {"SOCKET", .is_path = true},
+	 .help = "the control socket; default: " CONFIG_DEFAULT_SOCKET},
+	{"help", 'h', .help = "show a command's help, or list the commands"},
+	{"version", .help = "show the version"},
+	{0},
+};
+
+/* Two neighbours share a name when the operand is optional. */
+const struct command commands[] = {
+	{"run",
+	 .help = "serve in the foreground until SIGTERM",
+	 .details = "The option -s overrides the configuration's control.socket.",
+	 .options = {CONFIG_OPTION},
+	 .run = run_gateway},
+
+	{"check",
+	 .help = "validate a configuration and the files it names",
+	 .options = {CONFIG_OPTION, JSON_OPTION},
+	 .run = check_config},
+
+	{"status",
+	 .help = "show the gateway's health; exits 0 once it serves",
+	 .options = {JSON_OPTION},
+	 .run = ask_gateway, REQUEST_STATUS, print_status},
+
+	{"stats",
+	 .help = "show requests, servers and drops",
+	 .details = "Counts start when the dataplane does.",
+	 .options = {JSON_OPTION},
+	 .run = ask_gateway, REQUEST_STATS, print_stats},
+
+	{"block", ADDRESS_VALUE,
+	 .help = "blacklist an address, for good or for a time",
+	 .details = "The block is in force when the command returns, and is also written to Redis. "
+		    "Of blocks that overlap, the last to end counts.",
+	 .options = {{"for", 0, DURATION_VALUE, .help = "end it after 30s, 10m, 2h or the like"},
+		     JSON_OPTION},
+	 .run = ask_gateway, REQUEST_BLOCK, print_change},
+
+	{"unblock", ADDRESS_VALUE,
+	 .help = "undo a block or a ban",
+	 .details = "Entries inside a CIDR stay. Exits 1 if the configuration, a list file or a "
+		    "wider CIDR still blocks the address.",
+	 .options = {JSON_OPTION},
+	 .run = ask_gateway, REQUEST_UNBLOCK, print_change},
+
+	{"blocked",
+	 .help = "list the blacklist",
+	 .options = {JSON_OPTION},
+	 .run = ask_gateway, REQUEST_LIST_BLOCKED, print_block, "blocked"},
+
+	{"soldout",
+	 .help = "list the sold-out items",
+	 .options = {JSON_OPTION},
+	 .run = ask_gateway, REQUEST_LIST_SOLD_OUT, print_item, "sold_out"},
+
+	{"soldout", ITEM_VALUE,
+	 .help = "mark an item as sold out",
+	 .details = "The mark is in force when the command returns, and is also written to Redis. "
+		    "Put -- before an item that starts with a dash.",
+	 .options = {JSON_OPTION},
+	 .run = ask_gateway, REQUEST_SELL_OUT, print_change},
+
+	{"restock", ITEM_VALUE,
+	 .help = "put an item on sale again",
+	 .options = {JSON_OPTION},
+	 .run = ask_gateway, REQUEST_RESTOCK, print_change},
+
+	{"manual",
+	 .help = "print the man page, as roff",
+	 .run = print_manual},
+
+	{"completion",
+	 .help = "print the completion script for bash",
+	 .details = "To use it in this shell: source <(rushgate completion)",
+	 .run = print_completion},
+
+	{0},
+};
+/* clang-format on */
