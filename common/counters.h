@@ -5,6 +5,8 @@
 #pragma once
 
 #include "common/policy.h"
+#include "common/server_counters.h"
+#include "common/settings.h"
 #include "common/verdict.h"
 
 /* Frames that were thrown away, by reason. */
@@ -86,11 +88,18 @@ enum gauge {
 	GAUGE_COUNT
 };
 
+struct lcore_load {
+	uint64_t busy_ns;
+	uint64_t frames; /* read from ports */
+};
+
 struct counters {
 	uint64_t drops[DROP_COUNT];
 	uint64_t events[EVENT_COUNT];
 	uint64_t gauges[GAUGE_COUNT];
 	uint64_t requests[POLICY_MAX_ROUTES][VERDICT_COUNT];
+	struct server_counters servers[POLICY_MAX_SERVERS];
+	struct lcore_load lcores[SETTINGS_MAX_LCORES]; /* only in a sum over lcores */
 };
 
 struct counter_description {
@@ -101,6 +110,7 @@ struct counter_description {
 extern const struct counter_description drop_descriptions[DROP_COUNT];
 extern const struct counter_description event_descriptions[EVENT_COUNT];
 extern const struct counter_description gauge_descriptions[GAUGE_COUNT];
+extern const struct counter_description server_event_descriptions[SERVER_EVENT_COUNT];
 
 /* With one writer, a plain add and a whole-word store are enough: no locked instruction. */
 #define COUNTER_SET(counter, value) __atomic_store_n(&(counter), (value), __ATOMIC_RELAXED)
@@ -122,3 +132,4 @@ static inline void count_request(struct counters *counters, uint16_t route, enum
 }
 
 void counters_accumulate(struct counters *total, const struct counters *live);
+struct lcore_load counters_load(const struct counters *live);

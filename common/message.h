@@ -53,6 +53,7 @@ struct message_header {
 
 struct list_state {
 	uint64_t entries;
+	uint64_t cidrs;    /* of those, the ones wider than an address */
 	uint64_t rejected; /* additions that found the list full, since start */
 };
 
@@ -74,5 +75,6 @@ struct dataplane_state {
 	bool hugepages;
 	struct port_state ports[SETTINGS_MAX_PORTS];
 	struct list_state lists[LIST_COUNT];
-	char warning[256]; /* a problem on the wire with its remedy, or empty */
+	uint64_t live_buckets; /* an estimate */
+	char warning[256];     /* a problem on the wire with its remedy, or empty */
 };

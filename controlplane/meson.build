@@ -3,7 +3,8 @@ subdir('config')
 controlplane_needs = [config, dependency('hiredis'), dependency('jansson'),
 	dependency('libevent_core')]
 controlplane_library = static_library('controlplane',
-	'controlplane.c', 'edits.c', 'feeder.c', 'link.c', 'reports.c', 'server.c', 'sockets.c',
+	'controlplane.c', 'edits.c', 'feeder.c', 'link.c',
+	'load_report.c', 'reports.c', 'server.c', 'sockets.c',
 	'supervisor.c', 'system.c', 'text.c',
 	'lists/list.c', 'lists/table.c',
 	'redis/connection.c', 'redis/mirror.c', 'redis/sync.c',

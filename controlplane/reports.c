@@ -1,6 +1,7 @@
 /* The requests that change nothing. */
 #include <unistd.h>
 
+#include "controlplane/load_report.h"
 #include "controlplane/server.h"
 #include "controlplane/text.h"
 
@@ -176,9 +177,11 @@ static void on_counters(void *context, const void *answer)
 	}
 	client_answer(
 		client,
-		json_pack("{so so so so so}", "requests",
+		json_pack("{so so so so so so so}", "requests",
 			  count_verdicts(counters, (struct policy_range){0, policy->route_count}),
-			  "services", count_services(policy, counters), "drops",
+			  "services", count_services(policy, counters), "pools",
+			  describe_pools(policy, counters), "lcores",
+			  describe_lcores(&client->plane->config->settings, counters), "drops",
 			  name_counters(drop_descriptions, counters->drops, DROP_COUNT), "events",
 			  name_counters(event_descriptions, counters->events, EVENT_COUNT),
 			  "gauges",

@@ -169,6 +169,7 @@ void box_describe(struct box *box, struct dataplane_state *state)
 	box->driver->describe(box->driver, state);
 	for (enum list_id list = 0; list < LIST_COUNT; list++)
 		state->lists[list] = lists_state(box->lists, list);
+	state->live_buckets = judge_live_buckets(box->judge, clock_now_ns());
 	if (box->warning)
 		snprintf(state->warning, sizeof(state->warning), "%s", box->warning);
 }

@@ -129,6 +129,49 @@ static void print_counters_above_zero(json_t *stats, const char *group)
 	}
 }
 
+static void print_milliseconds(const json_t *nanoseconds)
+{
+	if (json_is_integer(nanoseconds))
+		printf("%12.2f ", (double)json_integer_value(nanoseconds) / (double)NS_PER_MS);
+	else
+		printf("%12s ", "-");
+}
+
+static void print_server(const char *pool, const char *address, const json_t *server)
+{
+	const json_t *latency = json_object_get(server, "latency");
+	char pool_text[TEXT_BYTES];
+
+	printf("%12lld %12lld %12lld %12lld ", number_at(server, "requests"),
+	       number_at(server, "failures"), number_at(server, "error_replies"),
+	       number_at(server, "in_flight"));
+	print_milliseconds(json_object_get(latency, "p50_ns"));
+	print_milliseconds(json_object_get(latency, "p99_ns"));
+	printf(" %s/%s\n", text_printable(span_of(pool), pool_text, TEXT_BYTES), address);
+}
+
+static void print_load(json_t *stats)
+{
+	const json_t *lcores = json_object_get(stats, "lcores");
+	const char *pool_name, *address;
+	json_t *pool, *server;
+
+	printf("\n%12s %12s %12s %12s %12s %12s  server\n", "requests", "failures", "5xx",
+	       "in_flight", "p50_ms", "p99_ms");
+	json_object_foreach (json_object_get(stats, "pools"), pool_name, pool)
+		json_object_foreach (json_object_get(pool, "servers"), address, server)
+			print_server(pool_name, address, server);
+
+	printf("\n%12s %12s  lcore\n", "frames", "busy_ms");
+	for (size_t i = 0; i < json_array_size(lcores); i++) {
+		const json_t *lcore = json_array_get(lcores, i);
+
+		printf("%12lld ", number_at(lcore, "frames"));
+		print_milliseconds(json_object_get(lcore, "busy_ns"));
+		printf(" %zu, on CPU %lld\n", i, number_at(lcore, "cpu"));
+	}
+}
+
 void print_stats(json_t *stats)
 {
 	json_t *totals = json_object_get(stats, "requests"), *service, *value;
@@ -141,6 +184,7 @@ void print_stats(json_t *stats)
 		json_object_foreach (json_object_get(service, "routes"), name, value)
 			print_verdicts(value, service_name, name);
 	print_verdicts(totals, "total", "");
+	print_load(stats);
 	print_counters_above_zero(stats, "drops");
 	print_counters_above_zero(stats, "events");
 	print_counters_above_zero(stats, "gauges");

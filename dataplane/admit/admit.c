@@ -38,6 +38,11 @@ struct judge *judge_create(const struct policy *policy, const struct lists *list
 	return NULL;
 }
 
+uint64_t judge_live_buckets(const struct judge *judge, uint64_t now_ns)
+{
+	return buckets_estimate_live(&judge->buckets, now_ns);
+}
+
 void judge_destroy(struct judge *judge)
 {
 	if (!judge)

@@ -15,6 +15,8 @@ struct admit_workspace;
 struct judge *judge_create(const struct policy *policy, const struct lists *lists,
 			   uint32_t bucket_capacity, const struct hash_key *key);
 void judge_destroy(struct judge *judge);
+/* See buckets_estimate_live. */
+uint64_t judge_live_buckets(const struct judge *judge, uint64_t now_ns);
 
 /* Events such as skipped limits go to `counters`. Requests are for the caller to count. */
 struct admit_workspace *admit_workspace_create(struct counters *counters);

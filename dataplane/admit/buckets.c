@@ -23,6 +23,8 @@
 /* Keys a group at the stated capacity. One group in about 3,000 is then full. */
 #define GROUP_LOAD 28
 
+#define SAMPLED_GROUPS 128
+
 /* Several times what a running holder needs. */
 #define SPINS_BEFORE_YIELD 128
 
@@ -52,6 +54,18 @@ bool buckets_init(struct buckets *buckets, uint32_t capacity)
 void buckets_release(struct buckets *buckets)
 {
 	table_free(buckets->groups);
+}
+
+/* Keys are hashed, so the first groups stand for all. */
+uint64_t buckets_estimate_live(const struct buckets *buckets, uint64_t now_ns)
+{
+	uint32_t sampled = MIN(buckets->group_count, SAMPLED_GROUPS);
+	uint64_t live = 0;
+
+	for (uint32_t group = 0; group < sampled; group++)
+		for (unsigned slot = 0; slot < GROUP_SLOTS; slot++)
+			live += buckets->groups[group].slots[slot].full_at_ns > now_ns;
+	return sampled ? live * buckets->group_count / sampled : 0;
 }
 
 static struct bucket_group *group_of(const struct buckets *buckets, uint64_t key)

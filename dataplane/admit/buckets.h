@@ -35,6 +35,9 @@ struct buckets {
 bool buckets_init(struct buckets *buckets, uint32_t capacity);
 void buckets_release(struct buckets *buckets);
 
+/* How many buckets have not refilled, from a sample. Any thread may ask. */
+uint64_t buckets_estimate_live(const struct buckets *buckets, uint64_t now_ns);
+
 void buckets_prefetch(const struct buckets *buckets, uint64_t key);
 
 /* Nanoseconds until every claim could be met; 0 if now. Writes nothing. */

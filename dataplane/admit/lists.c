@@ -308,6 +308,7 @@ struct list_state lists_state(const struct lists *lists, enum list_id list)
 
 	return (struct list_state){
 		.entries = key_set_count(&live->singles) + key_set_count(&live->cidrs.prefixes),
+		.cidrs = key_set_count(&live->cidrs.prefixes),
 		.rejected = lists->by_id[list].rejected,
 	};
 }

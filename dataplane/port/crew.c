@@ -169,6 +169,8 @@ void crew_synchronize(struct crew *crew)
 
 void crew_accumulate(const struct crew *crew, struct counters *total)
 {
-	for (uint8_t i = 0; i < crew->shared.settings->lcore_count; i++)
+	for (uint8_t i = 0; i < crew->shared.settings->lcore_count; i++) {
 		counters_accumulate(total, &crew->lcores[i]->counters);
+		total->lcores[i] = counters_load(&crew->lcores[i]->counters);
+	}
 }

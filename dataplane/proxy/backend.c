@@ -5,6 +5,7 @@
  * HEAD or OPTIONS that met a pooled connection as the backend was closing it.
  */
 #include "proxy/internal.h"
+#include "proxy/server_tally.h"
 
 void backend_abort(struct proxy *proxy, struct session *session)
 {
@@ -18,6 +19,7 @@ static bool fail(struct proxy *proxy, struct session *session, enum reply_kind r
 	count_event(proxy->network->counters, reply == REPLY_BACKEND_TIMEOUT
 						      ? EVENT_BACKEND_TIMEOUTS
 						      : EVENT_BACKEND_FAILURES);
+	tally_server_event(proxy->network, session->upstream, SERVER_FAILURES);
 	return answer_begin(proxy, session, reply, 0);
 }
 
@@ -27,6 +29,7 @@ static bool cut_short(struct proxy *proxy, struct session *session)
 	const struct relay *download = &session->exchange.download;
 	bool end_is_marked = download->writes_chunks || download->body.framing == HTTP_LENGTH;
 
+	tally_server_event(proxy->network, session->upstream, SERVER_FAILURES);
 	return end_is_marked ? session_close(proxy, session) : session_abort(proxy, session);
 }
 
@@ -42,6 +45,8 @@ static bool connect_to_server(struct proxy *proxy, struct session *session, bool
 						  session_head_capacity(proxy));
 	if (!session->upstream)
 		return fail(proxy, session, REPLY_BACKEND_FAILED);
+	if (may_reuse) /* otherwise it is the same request to the same server */
+		tally_server_event(proxy->network, session->upstream, SERVER_REQUESTS);
 	session->wait = WAIT_NOTHING;
 	return session_enter(session, PHASE_CONNECT);
 }
@@ -53,6 +58,7 @@ static bool try_next_server(struct proxy *proxy, struct session *session, enum r
 
 	if (++exchange->connect_failures >= proxy->policy->pools[pool].servers.count)
 		return fail(proxy, session, failure);
+	tally_server_event(proxy->network, session->upstream, SERVER_FAILURES);
 	count_event(proxy->network->counters, EVENT_BACKEND_RETRIES);
 	exchange->server = upstreams_server_after(&proxy->upstreams, pool, exchange->server);
 	return connect_to_server(proxy, session, true);
@@ -146,6 +152,7 @@ static bool on_interim_reply(struct proxy *proxy, struct session *session,
 		return false;
 	if (!switches)
 		return true;
+	tally_reply(proxy->network, session->upstream, response->status);
 	relay_start_tunnel(&exchange->upload);
 	relay_start_tunnel(&exchange->download);
 	return session_enter(session, PHASE_TUNNEL);
@@ -164,6 +171,7 @@ static bool on_final_reply(struct proxy *proxy, struct session *session,
 	struct http_recipient recipient = {framing, exchange->is_http10, exchange->keep_alive};
 	if (!pass_reply_head(proxy, session, response, &recipient))
 		return false;
+	tally_reply(proxy->network, session->upstream, response->status);
 	exchange->backend_keeps_alive &= response->head.keep_alive;
 	relay_start(&exchange->download, &response->head, framing == HTTP_CHUNKED);
 	return session_enter(session, PHASE_RELAY_REPLY);

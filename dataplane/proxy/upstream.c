@@ -1,6 +1,7 @@
 #include "proxy/upstream.h"
 
 #include "common/memory.h"
+#include "proxy/server_tally.h"
 
 /* How many free ports to try for one whose replies reach this lcore without a hand-over. */
 #define PORT_PREFERENCE_TRIES 16
@@ -74,12 +75,14 @@ static void change_role(struct upstreams *upstreams, struct upstream *upstream,
 	upstream->session = NULL;
 	upstreams->serving_count += (role == UPSTREAM_SERVING) - (old == UPSTREAM_SERVING);
 	upstreams->open_count += (old == UPSTREAM_FREE) - (role == UPSTREAM_FREE);
+	tally_in_flight(network, upstream, (role == UPSTREAM_SERVING) - (old == UPSTREAM_SERVING));
 	COUNTER_SET(network->counters->gauges[GAUGE_BACKEND_CONNECTIONS], upstreams->open_count);
 
 	if (role == UPSTREAM_FREE) {
 		timer_stop(&upstream->timer);
 		TAILQ_INSERT_HEAD(&upstreams->free, upstream, spare_link);
 	} else if (role == UPSTREAM_SERVING) {
+		upstream->serving_since_ns = network->now_ns;
 		timer_set(&upstreams->timers, &upstream->timer, NEVER_NS);
 	} else {
 		TAILQ_INSERT_TAIL(&upstreams->reclaimable, upstream, spare_link);
@@ -223,9 +226,9 @@ struct upstream *upstream_open(struct upstreams *upstreams, uint16_t server,
 		upstream_abort(upstreams, TAILQ_FIRST(&upstreams->reclaimable));
 
 	struct upstream *upstream = TAILQ_FIRST(&upstreams->free);
+	upstream->server = server;
 	change_role(upstreams, upstream, UPSTREAM_SERVING);
 	upstream->session = session;
-	upstream->server = server;
 	upstream->is_reused = false;
 	tcp_connect(upstreams->tcp, &upstream->tcp, &flow, target->neighbour, receive_capacity);
 	count_event(upstreams->tcp->network->counters, EVENT_BACKEND_CONNECTS);

@@ -25,6 +25,7 @@ struct upstream {
 	enum upstream_role role;
 	uint16_t server;
 	bool is_reused;
+	uint64_t serving_since_ns;
 	struct timer timer;
 	LIST_ENTRY(upstream) idle_link;
 	TAILQ_ENTRY(upstream) spare_link; /* free, or else idle or closing */

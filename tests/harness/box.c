@@ -436,6 +436,16 @@ uint64_t box_events(const struct box *box, enum counted_event event)
 	return total(box, &box->lcores[0].counters.events[event]);
 }
 
+struct server_counters box_server(const struct box *box, unsigned server)
+{
+	static struct counters sum;
+
+	memset(&sum, 0, sizeof(sum));
+	for (unsigned i = 0; i < box->options.lcores; i++)
+		counters_accumulate(&sum, &box->lcores[i].counters);
+	return sum.servers[server];
+}
+
 uint64_t box_gauge(const struct box *box, enum gauge gauge)
 {
 	return total(box, &box->lcores[0].counters.gauges[gauge]);
@@ -463,4 +473,7 @@ void box_check_drained(const struct box *box)
 	for (enum gauge gauge = 0; gauge < GAUGE_COUNT; gauge++)
 		CHECK(box_gauge(box, gauge) == 0, "%lld %s never came back to their pool",
 		      (long long)box_gauge(box, gauge), gauge_descriptions[gauge].name);
+	for (unsigned server = 0; server < POLICY_MAX_SERVERS; server++)
+		CHECK(total(box, &box->lcores[0].counters.servers[server].in_flight) == 0,
+		      "server %u still counts a request in flight", server);
 }

@@ -63,6 +63,8 @@ void box_list_address(struct box *box, enum list_id list, const struct address *
 
 uint64_t box_drops(const struct box *box, enum drop_reason reason);
 uint64_t box_events(const struct box *box, enum counted_event event);
+/* By its index in the policy. */
+struct server_counters box_server(const struct box *box, unsigned server);
 uint64_t box_gauge(const struct box *box, enum gauge gauge);
 uint64_t box_requests(const struct box *box, enum verdict verdict);
 
