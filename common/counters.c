@@ -36,6 +36,10 @@ void counters_accumulate(struct counters *total, const struct counters *live)
 	accumulate(total->gauges, live->gauges, GAUGE_COUNT);
 	for (size_t server = 0; server < POLICY_MAX_SERVERS; server++)
 		accumulate_server(&total->servers[server], &live->servers[server]);
+	accumulate(total->of_removed_services, live->of_removed_services, VERDICT_COUNT);
+	for (size_t service = 0; service < POLICY_MAX_SERVICES; service++)
+		accumulate(total->of_removed_routes[service], live->of_removed_routes[service],
+			   VERDICT_COUNT);
 	for (size_t route = 0; route < POLICY_MAX_ROUTES; route++)
 		accumulate(total->requests[route], live->requests[route], VERDICT_COUNT);
 }

@@ -98,6 +98,9 @@ struct counters {
 	uint64_t events[EVENT_COUNT];
 	uint64_t gauges[GAUGE_COUNT];
 	uint64_t requests[POLICY_MAX_ROUTES][VERDICT_COUNT];
+	/* Requests to what reloads have removed. See counters_renumber. */
+	uint64_t of_removed_routes[POLICY_MAX_SERVICES][VERDICT_COUNT];
+	uint64_t of_removed_services[VERDICT_COUNT];
 	struct server_counters servers[POLICY_MAX_SERVERS];
 	struct lcore_load lcores[SETTINGS_MAX_LCORES]; /* only in a sum over lcores */
 };

@@ -13,6 +13,8 @@ struct judge {
 	struct buckets buckets;
 	struct router router;
 	struct limiter limiter;
+	struct bucket_changes changes;
+	bool has_successor;
 };
 
 struct admit_workspace {
@@ -43,11 +45,61 @@ uint64_t judge_live_buckets(const struct judge *judge, uint64_t now_ns)
 	return buckets_estimate_live(&judge->buckets, now_ns);
 }
 
+/* False if there is none. */
+static bool note_changed_limits(struct judge *judge, const struct succession *succession)
+{
+	bool any = false;
+
+	for (unsigned i = 0; i < succession->limits.count; i++) {
+		uint16_t was = succession->limits.former_index[i];
+
+		if (was == INDEX_GONE)
+			continue;
+
+		const struct policy_limit *from = &succession->former->limits[was];
+		const struct policy_limit *to = &succession->policy->limits[i];
+		if (from->burst != to->burst || from->interval_ns != to->interval_ns) {
+			judge->changes.by_mark[judge->limiter.limit_marks[i]].from = from;
+			judge->changes.by_mark[judge->limiter.limit_marks[i]].to = to;
+			any = true;
+		}
+	}
+	return any;
+}
+
+struct judge *judge_succeed(struct judge *former, const struct succession *succession)
+{
+	struct judge *judge = table_allocate(1, sizeof(*judge));
+
+	if (!judge)
+		return NULL;
+	judge->policy = succession->policy;
+	judge->lists = former->lists;
+	judge->key = former->key;
+	if (!router_init(&judge->router, judge->policy, &judge->key)) {
+		judge_destroy(judge);
+		return NULL;
+	}
+	limiter_succeed(&judge->limiter, &former->limiter, succession, &judge->key);
+	judge->buckets = former->buckets;
+	judge->buckets.changes = NULL;
+	if (note_changed_limits(judge, succession))
+		buckets_begin_conversion(&judge->buckets, &judge->changes);
+	former->has_successor = true;
+	return judge;
+}
+
+bool judge_convert_some_buckets(struct judge *judge, uint64_t now_ns)
+{
+	return buckets_convert_some(&judge->buckets, now_ns);
+}
+
 void judge_destroy(struct judge *judge)
 {
 	if (!judge)
 		return;
-	buckets_release(&judge->buckets);
+	if (!judge->has_successor)
+		buckets_release(&judge->buckets);
 	router_release(&judge->router);
 	table_free(judge);
 }

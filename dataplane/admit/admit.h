@@ -6,6 +6,7 @@
 
 #include "admit/buckets.h"
 #include "admit/lists.h"
+#include "common/succession.h"
 #include "http/head.h"
 
 struct judge;
@@ -14,6 +15,13 @@ struct admit_workspace;
 /* Borrows the policy and the lists. NULL when memory is short. */
 struct judge *judge_create(const struct policy *policy, const struct lists *lists,
 			   uint32_t bucket_capacity, const struct hash_key *key);
+/*
+ * A judge for the next policy, which takes over the buckets. The former one works beside it until
+ * the first judge_convert_some_buckets. NULL, with nothing changed, when memory is short.
+ */
+struct judge *judge_succeed(struct judge *former, const struct succession *succession);
+/* See buckets_convert_some. Both policies must last until every call has returned false. */
+bool judge_convert_some_buckets(struct judge *judge, uint64_t now_ns);
 void judge_destroy(struct judge *judge);
 /* See buckets_estimate_live. */
 uint64_t judge_live_buckets(const struct judge *judge, uint64_t now_ns);

@@ -28,6 +28,10 @@
 /* Several times what a running holder needs. */
 #define SPINS_BEFORE_YIELD 128
 
+#define GROUPS_PER_CONVERSION 32
+/* A group's epoch is odd while it is being converted. */
+#define EPOCH_STEP 2
+
 struct bucket {
 	_Atomic uint64_t key;
 	_Atomic uint64_t full_at_ns;
@@ -40,13 +44,14 @@ struct bucket_group {
 	 */
 	_Atomic uint64_t clock_ns;
 	atomic_bool locked;
+	_Atomic uint8_t epoch;
 	_Atomic uint8_t strays[OPEN_LINES]; /* keys that prefer this line and lie in another */
 	_Alignas(CACHE_LINE_BYTES) struct bucket slots[GROUP_SLOTS];
 };
 
 bool buckets_init(struct buckets *buckets, uint32_t capacity)
 {
-	buckets->group_count = capacity / GROUP_LOAD + 1;
+	*buckets = (struct buckets){.group_count = capacity / GROUP_LOAD + 1};
 	buckets->groups = table_allocate(buckets->group_count, sizeof(struct bucket_group));
 	return buckets->groups != NULL;
 }
@@ -128,13 +133,42 @@ static inline uint64_t wait_for(struct bucket_group *group, const struct bucket_
 	return full_at_ns > latest_ns ? full_at_ns - latest_ns : 0;
 }
 
+static unsigned mark_of(uint64_t key)
+{
+	return key >> BUCKET_MARK_SHIFT & (BUCKET_MARKS - 1);
+}
+
+/* The limit in whose terms the claim's bucket counts, while its group has this epoch. */
+static const struct policy_limit *limit_at(const struct buckets *buckets, uint8_t epoch,
+					   const struct bucket_claim *claim)
+{
+	if (LIKELY(epoch == buckets->epoch))
+		return claim->limit;
+	return buckets->changes->by_mark[mark_of(claim->key)].from ?: claim->limit;
+}
+
+OUT_OF_LINE static uint64_t wait_in_former_terms(const struct buckets *buckets,
+						 struct bucket_group *group,
+						 const struct bucket_claim *claim, uint64_t now_ns)
+{
+	uint8_t epoch = group->epoch;
+	uint64_t wait_ns = wait_for(
+		group, &(struct bucket_claim){claim->key, limit_at(buckets, epoch, claim)}, now_ns);
+
+	return epoch % EPOCH_STEP == 0 && epoch == group->epoch ? wait_ns : 0;
+}
+
 uint64_t buckets_check(const struct buckets *buckets, const struct bucket_claim *claims,
 		       unsigned count, uint64_t now_ns)
 {
 	uint64_t longest_ns = 0;
 
 	for (unsigned i = 0; i < count; i++) {
-		uint64_t wait_ns = wait_for(group_of(buckets, claims[i].key), &claims[i], now_ns);
+		struct bucket_group *group = group_of(buckets, claims[i].key);
+		uint64_t wait_ns =
+			LIKELY(group->epoch == buckets->epoch)
+				? wait_for(group, &claims[i], now_ns)
+				: wait_in_former_terms(buckets, group, &claims[i], now_ns);
 
 		longest_ns = MAX(longest_ns, wait_ns);
 	}
@@ -237,7 +271,7 @@ static unsigned take_tokens(const struct buckets *buckets, const struct bucket_c
 		atomic_store_explicit(&group->clock_ns, group_time(group, now_ns),
 				      memory_order_release);
 		if (bucket)
-			take_token(group, bucket, claims[i].limit);
+			take_token(group, bucket, limit_at(buckets, group->epoch, &claims[i]));
 		else
 			absent[absent_count++] = &claims[i];
 	}
@@ -246,7 +280,7 @@ static unsigned take_tokens(const struct buckets *buckets, const struct bucket_c
 		struct bucket *bucket = create_bucket(group, absent[i]->key);
 
 		if (bucket)
-			take_token(group, bucket, absent[i]->limit);
+			take_token(group, bucket, limit_at(buckets, group->epoch, absent[i]));
 		else
 			skipped++;
 	}
@@ -265,4 +299,56 @@ struct bucket_spending buckets_spend(struct buckets *buckets, const struct bucke
 	for (unsigned i = 0; i < held_count; i++)
 		atomic_store_explicit(&held[i]->locked, false, memory_order_release);
 	return result;
+}
+
+void buckets_begin_conversion(struct buckets *buckets, struct bucket_changes *changes)
+{
+	buckets->epoch += EPOCH_STEP;
+	buckets->changes = changes;
+}
+
+/* Rounded against the client, so that no reload makes a token out of a part of one. */
+static uint64_t converted_lack_ns(uint64_t lack_ns, const struct policy_limit *from,
+				  const struct policy_limit *to)
+{
+	uint64_t held_ns = from->burst * from->interval_ns;
+	uint64_t capacity_ns = to->burst * to->interval_ns;
+
+	held_ns -= MIN(held_ns, lack_ns);
+
+	unsigned __int128 kept_ns =
+		(unsigned __int128)held_ns * to->interval_ns / from->interval_ns;
+	return capacity_ns - (uint64_t)MIN(kept_ns, capacity_ns);
+}
+
+static void convert_group(const struct buckets *buckets, struct bucket_group *group,
+			  uint64_t now_ns)
+{
+	group_lock(group);
+	group->epoch++;
+	now_ns = group_time(group, now_ns);
+	atomic_store_explicit(&group->clock_ns, now_ns, memory_order_release);
+	for (struct bucket *bucket = group->slots; bucket < group->slots + GROUP_SLOTS; bucket++) {
+		uint64_t full_at_ns = bucket->full_at_ns;
+		unsigned mark = mark_of(bucket->key);
+
+		if (full_at_ns > now_ns && buckets->changes->by_mark[mark].from)
+			bucket->full_at_ns =
+				now_ns + converted_lack_ns(full_at_ns - now_ns,
+							   buckets->changes->by_mark[mark].from,
+							   buckets->changes->by_mark[mark].to);
+	}
+	group->epoch++;
+	atomic_store_explicit(&group->locked, false, memory_order_release);
+}
+
+bool buckets_convert_some(struct buckets *buckets, uint64_t now_ns)
+{
+	if (!buckets->changes)
+		return false;
+
+	uint32_t first = atomic_fetch_add(&buckets->changes->next_group, GROUPS_PER_CONVERSION);
+	for (uint32_t i = first; i < MIN(first + GROUPS_PER_CONVERSION, buckets->group_count); i++)
+		convert_group(buckets, &buckets->groups[i], now_ns);
+	return first < buckets->group_count;
 }

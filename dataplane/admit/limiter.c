@@ -8,25 +8,10 @@ static uint64_t identify_text(const struct policy *policy, const struct hash_key
 	return hash_bytes(key, seed, policy->text + text.offset, text.length);
 }
 
-static void identify_limits(struct limiter *limiter, const struct policy *policy,
-			    const struct hash_key *key, uint64_t owner, struct policy_range limits)
+static void identify_new_limit(struct limiter *limiter, const struct hash_key *key, unsigned index)
 {
-	uint64_t *identities = &limiter->limit_identities[limits.first];
-
-	for (unsigned i = 0; i < limits.count; i++) {
-		struct policy_range parts = policy->limits[limits.first + i].key;
-		uint64_t identity = owner;
-
-		for (unsigned p = parts.first; p < parts.first + parts.count; p++)
-			identity = identify_text(policy, key,
-						 hash_pair(key, identity, policy->sources[p].kind),
-						 policy->sources[p].name);
-		/* "10/s and 100/min per ip" are two limits with one key, told apart by order. */
-		for (unsigned earlier = 0; earlier < i; earlier++)
-			if (identities[earlier] == identity)
-				identity = hash_pair(key, identity, SOURCE_KIND_COUNT);
-		identities[i] = identity;
-	}
+	limiter->limit_identities[index] = hash_pair(key, limiter->limits_made, 0);
+	limiter->limit_marks[index] = limiter->limits_made++ % BUCKET_MARKS;
 }
 
 /* Of repeated cookies the first counts, so one cookie cannot disagree with itself. */
@@ -54,25 +39,54 @@ static bool limits_can_clash(const struct policy *policy, const struct policy_se
 	return false;
 }
 
-void limiter_init(struct limiter *limiter, const struct policy *policy, const struct hash_key *key)
+static void study_routes(struct limiter *limiter, const struct policy *policy,
+			 const struct hash_key *key)
 {
 	for (unsigned s = 0; s < policy->service_count; s++) {
 		const struct policy_service *service = &policy->services[s];
 		uint64_t service_identity = identify_text(policy, key, 0, service->name);
 
-		identify_limits(limiter, policy, key, service_identity, service->limits);
 		for (unsigned r = service->routes.first; r <= policy_unmatched_route(service);
 		     r++) {
 			const struct policy_route *route = &policy->routes[r];
-			uint64_t identity =
-				identify_text(policy, key, service_identity, route->name);
 
-			limiter->route_identities[r] = identity;
-			identify_limits(limiter, policy, key, identity, route->limits);
+			limiter->route_identities[r] =
+				identify_text(policy, key, service_identity, route->name);
 			limiter->keys_can_clash[r] =
 				limits_can_clash(policy, service, service->limits) ||
 				limits_can_clash(policy, service, route->limits);
 		}
+	}
+}
+
+void limiter_init(struct limiter *limiter, const struct policy *policy, const struct hash_key *key)
+{
+	study_routes(limiter, policy, key);
+	for (unsigned i = 0; i < policy->limit_count; i++)
+		identify_new_limit(limiter, key, i);
+}
+
+void limiter_succeed(struct limiter *limiter, const struct limiter *former,
+		     const struct succession *succession, const struct hash_key *key)
+{
+	const struct renumbering *limits = &succession->limits;
+	bool is_taken[BUCKET_MARKS] = {0};
+
+	study_routes(limiter, succession->policy, key);
+	limiter->limits_made = former->limits_made;
+	for (unsigned i = 0; i < limits->former_count; i++)
+		is_taken[former->limit_marks[i]] = true;
+	for (unsigned i = 0; i < limits->count; i++) {
+		uint16_t was = limits->former_index[i];
+
+		if (was != INDEX_GONE) {
+			limiter->limit_identities[i] = former->limit_identities[was];
+			limiter->limit_marks[i] = former->limit_marks[was];
+			continue;
+		}
+		while (is_taken[limiter->limits_made % BUCKET_MARKS])
+			limiter->limits_made++;
+		identify_new_limit(limiter, key, i);
 	}
 }
 
@@ -163,7 +177,10 @@ static bool claim_limit(struct claimant *claimant, unsigned index)
 	}
 	if (applies)
 		claimant->prepared->buckets[claimant->prepared->bucket_count++] =
-			(struct bucket_claim){bucket_key(fingerprint, kind), limit};
+			(struct bucket_claim){
+				bucket_key_marked(bucket_key(fingerprint, kind),
+						  claimant->limiter->limit_marks[index]),
+				limit};
 	return true;
 }
 

@@ -2,10 +2,13 @@
 #pragma once
 
 #include "admit/router.h"
+#include "common/succession.h"
 
 struct limiter {
-	/* Fingerprints of names, not indexes: a bucket's key outlives edits to other rules. */
+	/* Not indexes: a bucket's key outlives edits to other rules. */
 	uint64_t limit_identities[POLICY_MAX_LIMITS];
+	uint16_t limit_marks[POLICY_MAX_LIMITS];
+	uint64_t limits_made; /* since start */
 	uint64_t route_identities[POLICY_MAX_ROUTES];
 	/* Whether a request can give two values for a key of the route's or its service's limits.
 	 */
@@ -13,6 +16,9 @@ struct limiter {
 };
 
 void limiter_init(struct limiter *limiter, const struct policy *policy, const struct hash_key *key);
+/* The same for a policy that follows another, whose surviving limits keep their buckets. */
+void limiter_succeed(struct limiter *limiter, const struct limiter *former,
+		     const struct succession *succession, const struct hash_key *key);
 
 enum claims_outcome {
 	CLAIMS_COMPLETE,

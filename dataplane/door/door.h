@@ -26,6 +26,14 @@ struct refusal_text {
 	_Alignas(CACHE_LINE_BYTES) char bytes[DOOR_MOST_REFUSAL_BYTES];
 };
 
+/* A reply as an earlier policy worded it. What could not fit a segment is left out. */
+struct former_wording {
+	uint16_t head_length, body_length;
+	char bytes[DOOR_MOST_REFUSAL_BYTES];
+};
+
+#define DOOR_WORDINGS 4
+
 struct door {
 	struct network *network;
 	const struct policy *policy;
@@ -33,7 +41,9 @@ struct door {
 	struct admit_workspace *workspace;
 	struct spent_cookies *spent;
 	struct hash_key cookie_key;
+	uint8_t wording_styles[REPLY_COUNT]; /* each reply's present wording, as bits of a style */
 	struct refusal_text recent_refusals[16];
+	struct former_wording former_wordings[REPLY_COUNT][DOOR_WORDINGS];
 };
 
 /* One client segment on its way through the engine. */

@@ -11,6 +11,9 @@
 
 /* Joins the bits of enum http_reply_style: use the short built-in reply, which always fits. */
 #define REFUSAL_BUILT_IN 0x80
+/* And these count the reloads that have reworded the reply. */
+#define REFUSAL_WORDING_STEP 0x20
+#define REFUSAL_WORDING_BITS ((DOOR_WORDINGS - 1) * REFUSAL_WORDING_STEP)
 
 /* Sends, remembers and counts a refusal. False, with nothing done, if it needs two segments. */
 bool refusal_give(struct door *door, const struct visit *visit, const struct ruling *ruling,
@@ -18,3 +21,6 @@ bool refusal_give(struct door *door, const struct visit *visit, const struct rul
 
 /* Sends the same bytes again, for a retransmitted request. */
 void refusal_repeat(struct door *door, const struct visit *visit, const struct spent_cookie *spent);
+
+/* Before the door takes another policy: keeps the replies that it changes, for refusal_repeat. */
+void refusal_change_wording(struct door *door, const struct policy *next);

@@ -12,10 +12,11 @@ static struct table_sizes lcore_share(const struct settings *settings)
 	return share;
 }
 
-static void add_listeners(struct engine *engine, const struct settings *settings)
+void engine_list_listeners(struct engine *engine, const struct settings *settings)
 {
 	const struct policy *policy = engine->policy;
 
+	engine->listeners[policy->listener_count].service = NULL;
 	for (uint16_t i = 0; i < policy->listener_count; i++) {
 		struct listener *listener = &engine->listeners[i];
 
@@ -64,7 +65,7 @@ struct engine *engine_create(const struct engine_settings *settings)
 	engine->policy = settings->policy;
 	engine->lists = settings->lists;
 	engine->end_stage = settings->end_stage;
-	add_listeners(engine, settings->settings);
+	engine_list_listeners(engine, settings->settings);
 	for (unsigned i = 0; i < ENGINE_MAX_BURST; i++)
 		engine->senders[i] = &engine->visits[i].packet.flow.remote;
 

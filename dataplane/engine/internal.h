@@ -18,6 +18,9 @@ struct engine {
 	void (*end_stage)(void *context, enum engine_stage stage);
 	struct listener listeners[POLICY_MAX_LISTENERS + 1]; /* up to one without a service */
 	bool last_burst_was_blocked;                         /* for the most part */
+	bool has_finished_reload;
+	const struct reload *reload; /* the latest, or NULL; and so for the next */
+	const struct departed *departed;
 	struct door door;
 	struct spent_cookies spent;
 	struct visit visits[ENGINE_MAX_BURST];
@@ -32,6 +35,8 @@ struct visit_list {
 	unsigned count;
 	struct visit *each[ENGINE_MAX_BURST];
 };
+
+void engine_list_listeners(struct engine *engine, const struct settings *settings);
 
 /* Fills `visits` with the TCP segments among the frames, and returns how many. */
 unsigned stage_sort(struct engine *engine, struct frame *frames, unsigned count);
@@ -53,6 +58,13 @@ static inline bool drop(struct engine *engine, enum drop_reason reason)
 static inline bool drops_blacklisted(const struct engine *engine, const struct visit *visit)
 {
 	return engine->policy->blacklist_action == BLACKLIST_DROP && !visit->is_from_proxy;
+}
+
+/* A listener that a reload removed opens no connection, but those that it has may finish. */
+static inline bool engine_used_to_listen(const struct engine *engine, const struct flow *flow)
+{
+	return engine->departed &&
+	       departed_has_listener(engine->departed, &flow->local, flow->local_port);
 }
 
 static inline struct tcp_endpoint *find_endpoint(const struct engine *engine,

@@ -86,7 +86,7 @@ static uint8_t owner_of(const struct engine *engine, const struct visit *visit)
 {
 	const struct network *network = &engine->network;
 
-	if (!visit->service)
+	if (!visit->service && !engine_used_to_listen(engine, &visit->packet.flow))
 		return upstream_port_owner(network->settings, visit->packet.flow.local_port);
 	if (visit->packet.interface->traits.steers_flows)
 		return network->lcore;

@@ -79,7 +79,8 @@ static bool find_service(struct engine *engine, struct visit *visit)
 	struct packet *packet = &visit->packet;
 	const struct listener *listener = find_listener(engine, &packet->flow);
 
-	if (!listener && !port_settings_owns(packet->interface->settings, &packet->flow.local))
+	if (!listener && !engine_used_to_listen(engine, &packet->flow) &&
+	    !port_settings_owns(packet->interface->settings, &packet->flow.local))
 		return drop(engine, DROP_NOT_OURS);
 	if (UNLIKELY(!packet_is_answerable(packet)))
 		return drop(engine, DROP_BAD_SOURCE);

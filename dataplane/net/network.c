@@ -69,14 +69,29 @@ static struct neighbour *find_neighbour(struct network *network, uint8_t port,
 	return NULL;
 }
 
+static struct neighbour *free_place(struct network *network)
+{
+	for (unsigned i = 0; i < network->neighbour_count; i++)
+		if (network->neighbours[i].users == 0)
+			return &network->neighbours[i];
+	if (network->neighbour_count == NETWORK_MAX_NEIGHBOURS)
+		return NULL;
+	return &network->neighbours[network->neighbour_count++];
+}
+
 struct neighbour *network_add_neighbour(struct network *network, const struct next_hop *hop)
 {
 	struct neighbour *neighbour = find_neighbour(network, hop->port, &hop->neighbour);
 
-	if (!neighbour) {
-		neighbour = &network->neighbours[network->neighbour_count++];
-		neighbour->hop = *hop;
+	if (!neighbour)
+		neighbour = free_place(network);
+	if (!neighbour)
+		return NULL;
+	if (neighbour->users == 0) {
+		*neighbour = (struct neighbour){.hop = *hop};
+		network->refresh_at_ns = 0;
 	}
+	neighbour->users++;
 	return neighbour;
 }
 

@@ -12,11 +12,13 @@ struct neighbour {
 	struct next_hop hop;
 	uint8_t mac[MAC_BYTES];
 	bool is_known;
+	uint32_t users; /* gateways, servers and connections; with none, its place is free */
 	uint64_t quiet_until_ns; /* no new question before then */
 	uint64_t stale_at_ns;
 };
 
-#define NETWORK_MAX_NEIGHBOURS (POLICY_MAX_SERVERS + SETTINGS_MAX_PORTS * SETTINGS_MAX_GATEWAYS)
+/* Servers that a reload removed stay for as long as their connections. */
+#define NETWORK_MAX_NEIGHBOURS (2 * POLICY_MAX_SERVERS + SETTINGS_MAX_PORTS * SETTINGS_MAX_GATEWAYS)
 
 struct network {
 	uint64_t now_ns;
@@ -49,7 +51,7 @@ bool network_pass_on(const struct network *network, struct frame *frame);
  */
 void network_reply_through_gateway(const struct network *network, struct packet *packet);
 
-/* At start only. Returns the existing entry for a hop that is already there. */
+/* Finds or makes the hop's entry, and counts one more user. NULL when the table is full. */
 struct neighbour *network_add_neighbour(struct network *network, const struct next_hop *hop);
 
 /* Notes where an address is. False if it is not a neighbour. */

@@ -25,7 +25,8 @@ void resolver_refresh(struct network *network)
 		return;
 	}
 	for (unsigned i = 0; i < network->neighbour_count; i++)
-		if (network->now_ns >= network->neighbours[i].stale_at_ns)
+		if (network->neighbours[i].users > 0 &&
+		    network->now_ns >= network->neighbours[i].stale_at_ns)
 			resolver_ask(network, &network->neighbours[i]);
 	network->refresh_at_ns = network->now_ns + REFRESH_GAP_NS;
 }

@@ -30,8 +30,9 @@ bool answer_step_own_reply(struct proxy *proxy, struct session *session)
 {
 	struct exchange *exchange = &session->exchange;
 	struct own_reply *own = &exchange->own_reply;
-	const struct policy_reply *reply = &proxy->policy->replies[own->kind];
-	struct span body = exchange->is_head ? SPAN("") : policy_span(proxy->policy, reply->body);
+	const struct policy *policy = session_policy(proxy, session);
+	const struct policy_reply *reply = &policy->replies[own->kind];
+	struct span body = exchange->is_head ? SPAN("") : policy_span(policy, reply->body);
 	struct span parts[2] = {{proxy->scratch.rewritten, 0}, span_after(body, own->body_sent)};
 	uint32_t room = tcp_send_room(proxy->tcp, &session->tcp);
 
@@ -40,7 +41,7 @@ bool answer_step_own_reply(struct proxy *proxy, struct session *session)
 
 	if (!own->head_is_sent)
 		parts[0].length = http_write_reply_head(proxy->scratch.rewritten,
-							policy_span(proxy->policy, reply->head),
+							policy_span(policy, reply->head),
 							style_of(exchange), own->retry_after_s);
 	parts[1].length = MIN(parts[1].length, room);
 	if (!tcp_write(proxy->tcp, &session->tcp, parts, ARRAY_LENGTH(parts)))
@@ -59,6 +60,9 @@ bool answer_step_finish_body(struct proxy *proxy, struct session *session)
 		return session_close(proxy, session);
 	if (upload == RELAY_RUNNING)
 		return false;
+
+	if (UNLIKELY(session->held_policy))
+		session_rejoin_policy(proxy, session);
 
 	/* The next request starts with a new timeout, and at the back of the line for eviction. */
 	session->exchange = (struct exchange){0};

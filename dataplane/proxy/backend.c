@@ -35,9 +35,15 @@ static bool cut_short(struct proxy *proxy, struct session *session)
 
 static bool connect_to_server(struct proxy *proxy, struct session *session, bool may_reuse)
 {
-	uint16_t server = session->exchange.server;
+	struct exchange *exchange = &session->exchange;
 
 	backend_abort(proxy, session);
+	if (UNLIKELY(exchange->pool == INDEX_GONE))
+		return fail(proxy, session, REPLY_BACKEND_FAILED);
+	if (UNLIKELY(exchange->server == INDEX_GONE))
+		exchange->server = upstreams_choose_server(&proxy->upstreams, exchange->pool);
+
+	uint16_t server = exchange->server;
 	if (may_reuse)
 		session->upstream = upstream_take_idle(&proxy->upstreams, server, session);
 	if (!session->upstream)
@@ -54,13 +60,18 @@ static bool connect_to_server(struct proxy *proxy, struct session *session, bool
 static bool try_next_server(struct proxy *proxy, struct session *session, enum reply_kind failure)
 {
 	struct exchange *exchange = &session->exchange;
-	uint16_t pool = proxy->policy->routes[exchange->route].pool;
+	uint16_t pool = exchange->pool;
+	bool is_in_pool = exchange->server != INDEX_GONE;
 
-	if (++exchange->connect_failures >= proxy->policy->pools[pool].servers.count)
+	exchange->connect_failures += is_in_pool;
+	if (pool == INDEX_GONE ||
+	    exchange->connect_failures >= proxy->policy->pools[pool].servers.count)
 		return fail(proxy, session, failure);
 	tally_server_event(proxy->network, session->upstream, SERVER_FAILURES);
 	count_event(proxy->network->counters, EVENT_BACKEND_RETRIES);
-	exchange->server = upstreams_server_after(&proxy->upstreams, pool, exchange->server);
+	if (is_in_pool)
+		exchange->server =
+			upstreams_server_after(&proxy->upstreams, pool, exchange->server);
 	return connect_to_server(proxy, session, true);
 }
 
@@ -71,7 +82,8 @@ static bool send_head(struct proxy *proxy, struct session *session,
 		.peer = session->peer,
 		.is_trusted = session->peer_is_trusted,
 		.listener = {session->tcp.flow.local, session->tcp.flow.local_port},
-		.client_header = policy_span(proxy->policy, session->service->client_header),
+		.client_header = policy_span(session_policy(proxy, session),
+					     session->service->client_header),
 	};
 	char *text = proxy->scratch.rewritten;
 	struct span head = {text, http_forward_request(text, request, &origin)};
@@ -88,6 +100,7 @@ bool backend_begin(struct proxy *proxy, struct session *session, const struct ht
 {
 	uint16_t pool = proxy->policy->routes[session->exchange.route].pool;
 
+	session->exchange.pool = pool;
 	session->exchange.server = upstreams_choose_server(&proxy->upstreams, pool);
 	connect_to_server(proxy, session, true);
 	if (session->upstream && session->upstream->is_reused)

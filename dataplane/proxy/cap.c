@@ -8,10 +8,10 @@
 #define ADMISSION_SHARES 256
 #define ADMISSION_PERIOD_NS (COOKIE_LIFETIME_S * NS_PER_S)
 
-static bool is_spared(const struct proxy *proxy, const struct policy_service *service,
-		      const struct address *client)
+static bool is_spared(const struct proxy *proxy, const struct policy *policy,
+		      const struct policy_service *service, const struct address *client)
 {
-	return policy_trusts(proxy->policy, service, client) || lists_allows(proxy->lists, client);
+	return policy_trusts(policy, service, client) || lists_allows(proxy->lists, client);
 }
 
 static uint32_t most_buffers(const struct roster *roster)
@@ -35,13 +35,13 @@ bool cap_refuses_connection(const struct proxy *proxy, const struct policy_servi
 			    const struct address *peer, uint32_t address_slot)
 {
 	return has_too_much_unfinished(&proxy->roster, address_slot, 1) &&
-	       !is_spared(proxy, service, peer);
+	       !is_spared(proxy, proxy->policy, service, peer);
 }
 
 bool cap_evicts_unfinished(const struct proxy *proxy, const struct session *session)
 {
 	return has_too_much_unfinished(&proxy->roster, session->address_slot, 0) &&
-	       !is_spared(proxy, session->service, &session->peer);
+	       !is_spared(proxy, session_policy(proxy, session), session->service, &session->peer);
 }
 
 static bool has_its_share_in_flight(const struct proxy *proxy, uint32_t slot)
@@ -79,7 +79,7 @@ bool cap_refuses_request(const struct proxy *proxy, const struct session *sessio
 
 	return (has_its_share_in_flight(proxy, slot) ||
 		(!session->has_admitted && has_its_share_of_admissions(proxy, slot))) &&
-	       !is_spared(proxy, session->service, client);
+	       !is_spared(proxy, proxy->policy, session->service, client);
 }
 
 void cap_count_admission(struct proxy *proxy, const struct session *session)

@@ -12,6 +12,9 @@ struct proxy {
 	struct judge *judge;
 	struct admit_workspace *workspace;
 	struct spent_cookies *spent;
+	struct succession *succession; /* the latest, or NULL */
+	uint32_t sessions_to_sweep;
+	uint8_t generation; /* counts reloads */
 	struct relay_context relaying;
 	struct roster roster;
 	struct upstreams upstreams;
@@ -63,7 +66,28 @@ bool cap_refuses_request(const struct proxy *proxy, const struct session *sessio
 /* For a connection's first admitted request. */
 void cap_count_admission(struct proxy *proxy, const struct session *session);
 
+/* succession.c */
+void session_change_policy(struct proxy *proxy, struct session *session);
+/* For a session that holds a former policy: between two requests, and at its end. */
+void session_rejoin_policy(struct proxy *proxy, struct session *session);
+void session_release_policy(struct session *session);
+
+/* Comes first, whatever leads to a session. */
+static inline void session_follow_policy(struct proxy *proxy, struct session *session)
+{
+	if (UNLIKELY(session->generation != proxy->generation))
+		session_change_policy(proxy, session);
+}
+
+/* That of the session's service and own reply. Its indexes are of the proxy's all the same. */
+static inline const struct policy *session_policy(const struct proxy *proxy,
+						  const struct session *session)
+{
+	return UNLIKELY(session->held_policy) ? session->held_policy->former : proxy->policy;
+}
+
 /* timeouts.c */
+void timeouts_set_timer(struct proxy *proxy, struct session *session);
 void timeouts_watch(struct proxy *proxy, struct session *session);
 void timeouts_expire(struct proxy *proxy, struct session *session);
 

@@ -62,6 +62,7 @@ struct tcp_endpoint *proxy_open(struct proxy *proxy, const struct policy_service
 		return NULL;
 	}
 	session->service = service;
+	session->generation = proxy->generation;
 	session->peer = *peer;
 	session->peer_is_trusted = is_from_proxy;
 	session->phase = is_from_proxy && service->client_naming == CLIENT_IN_PROXY_PROTOCOL
@@ -75,6 +76,7 @@ void proxy_abandon(struct proxy *proxy, struct tcp_endpoint *client)
 {
 	struct session *session = CONTAINER_OF(client, struct session, tcp);
 
+	session_follow_policy(proxy, session);
 	session_abort(proxy, session);
 	session_advance(proxy, session);
 }

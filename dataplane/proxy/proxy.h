@@ -38,5 +38,9 @@ void proxy_abandon(struct proxy *proxy, struct tcp_endpoint *client);
 /* Handles every event that TCP has queued. */
 void proxy_run(struct proxy *proxy);
 
+/* Then call the second until it returns false, before any further switch. */
+void proxy_switch_policy(struct proxy *proxy, struct succession *succession, struct judge *judge);
+bool proxy_update_some_sessions(struct proxy *proxy);
+
 void proxy_expire_timers(struct proxy *proxy);
 uint64_t proxy_next_deadline(const struct proxy *proxy);

@@ -54,7 +54,8 @@ void request_parse_kept_head(struct proxy *proxy, struct session *session,
 	struct span head = stream_view(&session->tcp.receive.bytes,
 				       session->exchange.kept_head_bytes, proxy->scratch.gathered);
 
-	http_parse_request(head, proxy->policy->sizes.head_bytes, request);
+	/* It was within the limit when it came, which a reload may have lowered since. */
+	http_parse_request(head, POLICY_MAX_HEAD_BYTES, request);
 }
 
 void request_drop_kept_head(struct proxy *proxy, struct session *session)

@@ -89,6 +89,8 @@ static void end(struct proxy *proxy, struct session *session)
 	/* A late copy of the first segment must not open the connection a second time. */
 	if (!session->has_admitted)
 		remember(proxy, session, session->tcp.send.initial, 0);
+	if (UNLIKELY(session->held_policy))
+		session_release_policy(session);
 	timer_stop(&session->timer);
 	tcp_release(proxy->tcp, &session->tcp);
 	roster_give_back(&proxy->roster, session);
@@ -150,6 +152,7 @@ static bool client_is_gone(const struct session *session)
 
 void session_advance(struct proxy *proxy, struct session *session)
 {
+	session_follow_policy(proxy, session);
 	if (client_is_gone(session))
 		session_abort(proxy, session);
 	while (step(proxy, session))

@@ -66,7 +66,9 @@ struct exchange {
 
 	/* The head stays in the connection, to be parsed again, for as long as it may be resent. */
 	uint32_t kept_head_bytes;
+	/* Once the request is admitted, a reload may turn these three into INDEX_GONE. */
 	uint16_t route;
+	uint16_t pool;
 	uint16_t server;
 	uint16_t connect_failures;
 
@@ -91,6 +93,8 @@ struct session {
 	bool has_admitted;
 	bool owes_reply; /* an admitted request's reply has not all been acknowledged */
 	bool closed_first;
+	uint8_t generation;             /* succession.c, and so the next */
+	struct succession *held_policy; /* its former one; NULL but across a reload */
 	struct exchange exchange;
 
 	/* roster.c */

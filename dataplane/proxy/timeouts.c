@@ -97,7 +97,7 @@ static void note_pace(const struct proxy *proxy, struct session *session)
 		  client_is_stalling(session->wait), proxy->network->now_ns);
 }
 
-static void set_timer(struct proxy *proxy, struct session *session)
+void timeouts_set_timer(struct proxy *proxy, struct session *session)
 {
 	uint64_t at_ns = deadline_ns(proxy, session);
 
@@ -117,7 +117,7 @@ void timeouts_watch(struct proxy *proxy, struct session *session)
 	session->progress = progress;
 	session->waiting_since_ns = proxy->network->now_ns;
 	note_pace(proxy, session);
-	set_timer(proxy, session);
+	timeouts_set_timer(proxy, session);
 }
 
 static bool is_too_slow_for_what_is_scarce(const struct proxy *proxy, const struct session *session)
@@ -161,11 +161,12 @@ static void give_up(struct proxy *proxy, struct session *session)
 
 void timeouts_expire(struct proxy *proxy, struct session *session)
 {
+	session_follow_policy(proxy, session);
 	note_pace(proxy, session);
 	pace_count_missed_periods(&session->pace);
 	if (proxy->network->now_ns < deadline_ns(proxy, session) &&
 	    !is_too_slow_for_what_is_scarce(proxy, session)) {
-		set_timer(proxy, session);
+		timeouts_set_timer(proxy, session);
 		return;
 	}
 	give_up(proxy, session);

@@ -6,11 +6,23 @@
 /* How many free ports to try for one whose replies reach this lcore without a hand-over. */
 #define PORT_PREFERENCE_TRIES 16
 
+static bool add_server(struct upstreams *upstreams, uint16_t index)
+{
+	struct network *network = upstreams->tcp->network;
+	struct upstream_server *server = &upstreams->servers[index];
+
+	if (!settings_route(network->settings, &upstreams->policy->servers[index].address,
+			    &server->hop))
+		return false;
+	server->neighbour = network_add_neighbour(network, &server->hop);
+	/* Unlikely to meet the connections that an earlier run, or policy, left at the backend. */
+	server->next_port_index = (uint16_t)hash_pair(&upstreams->port_key, index, network->now_ns);
+	return true;
+}
+
 bool upstreams_init(struct upstreams *upstreams, struct tcp_stack *tcp, const struct policy *policy,
 		    uint32_t capacity, const struct hash_key *secret)
 {
-	struct hash_key port_key;
-
 	upstreams->tcp = tcp;
 	upstreams->policy = policy;
 	upstreams->capacity = capacity;
@@ -23,23 +35,47 @@ bool upstreams_init(struct upstreams *upstreams, struct tcp_stack *tcp, const st
 	for (uint32_t i = 0; i < capacity; i++)
 		TAILQ_INSERT_TAIL(&upstreams->free, &upstreams->all[i], spare_link);
 
-	hash_key_derive(&port_key, secret, "source ports");
-	for (uint16_t i = 0; i < policy->server_count; i++) {
-		struct upstream_server *server = &upstreams->servers[i];
-
-		if (!settings_route(tcp->network->settings, &policy->servers[i].address,
-				    &server->hop))
+	hash_key_derive(&upstreams->port_key, secret, "source ports");
+	for (uint16_t i = 0; i < policy->server_count; i++)
+		if (!add_server(upstreams, i))
 			return false;
-		server->neighbour = network_add_neighbour(tcp->network, &server->hop);
-		/* Unlikely to meet the connections that an earlier run left at the backend. */
-		server->next_port_index = (uint16_t)hash_pair(&port_key, i, 0);
-	}
 	return true;
 }
 
 void upstreams_free(struct upstreams *upstreams)
 {
 	table_free(upstreams->all);
+}
+
+static void remove_server(struct upstreams *upstreams, struct upstream_server *server)
+{
+	while (!LIST_EMPTY(&server->idle))
+		upstream_close(upstreams, LIST_FIRST(&server->idle));
+	if (server->neighbour)
+		server->neighbour->users--;
+}
+
+void upstreams_switch_policy(struct upstreams *upstreams, const struct succession *succession)
+{
+	const struct renumbering *servers = &succession->servers;
+
+	upstreams->policy = succession->policy;
+	upstreams->departed = &succession->departed;
+	for (uint16_t i = 0; i < servers->former_count; i++)
+		if (servers->new_index[i] == INDEX_GONE)
+			remove_server(upstreams, &upstreams->servers[i]);
+	RENUMBER(upstreams->servers, servers);
+	for (uint16_t i = 0; i < servers->count; i++) {
+		struct upstream **first = &LIST_FIRST(&upstreams->servers[i].idle);
+
+		if (servers->former_index[i] == INDEX_GONE)
+			add_server(upstreams, i);
+		else if (*first) /* the list's head has moved */
+			(*first)->idle_link.le_prev = first;
+	}
+	RENUMBER(upstreams->next_turn, &succession->pools);
+	for (uint16_t i = 0; i < succession->pools.count; i++)
+		upstreams->next_turn[i] %= upstreams->policy->pools[i].servers.count;
 }
 
 uint16_t upstreams_choose_server(struct upstreams *upstreams, uint16_t pool)
@@ -80,6 +116,7 @@ static void change_role(struct upstreams *upstreams, struct upstream *upstream,
 
 	if (role == UPSTREAM_FREE) {
 		timer_stop(&upstream->timer);
+		upstream->neighbour->users--;
 		TAILQ_INSERT_HEAD(&upstreams->free, upstream, spare_link);
 	} else if (role == UPSTREAM_SERVING) {
 		upstream->serving_since_ns = network->now_ns;
@@ -125,7 +162,7 @@ void upstream_close(struct upstreams *upstreams, struct upstream *upstream)
 
 void upstream_keep(struct upstreams *upstreams, struct upstream *upstream)
 {
-	if (!is_fit_for_request(upstream)) {
+	if (!is_fit_for_request(upstream) || upstream->server == INDEX_GONE) {
 		upstream_close(upstreams, upstream);
 		return;
 	}
@@ -167,6 +204,7 @@ struct upstream *upstream_take_idle(struct upstreams *upstreams, uint16_t server
 	if (upstream) {
 		change_role(upstreams, upstream, UPSTREAM_SERVING);
 		upstream->session = session;
+		upstream->server = server;
 		upstream->is_reused = true;
 	}
 	return upstream;
@@ -179,6 +217,9 @@ static bool port_is_taken(const struct upstreams *upstreams, const struct flow *
 	for (uint16_t i = 0; i < policy->listener_count; i++)
 		if (policy->listeners[i].address.port == flow->local_port)
 			return true;
+	if (upstreams->departed &&
+	    departed_has_listener(upstreams->departed, &flow->local, flow->local_port))
+		return true;
 	return tcp_find(upstreams->tcp, flow, tcp_flow_hash(upstreams->tcp, flow)) != NULL;
 }
 
@@ -220,7 +261,10 @@ struct upstream *upstream_open(struct upstreams *upstreams, uint16_t server,
 		.local = target->hop.source,
 	};
 
-	if (!upstreams_have_room(upstreams) || !choose_port(upstreams, target, &flow))
+	if (UNLIKELY(!target->neighbour))
+		target->neighbour = network_add_neighbour(upstreams->tcp->network, &target->hop);
+	if (!target->neighbour || !upstreams_have_room(upstreams) ||
+	    !choose_port(upstreams, target, &flow))
 		return NULL;
 	if (TAILQ_EMPTY(&upstreams->free))
 		upstream_abort(upstreams, TAILQ_FIRST(&upstreams->reclaimable));
@@ -230,6 +274,8 @@ struct upstream *upstream_open(struct upstreams *upstreams, uint16_t server,
 	change_role(upstreams, upstream, UPSTREAM_SERVING);
 	upstream->session = session;
 	upstream->is_reused = false;
+	upstream->neighbour = target->neighbour;
+	upstream->neighbour->users++;
 	tcp_connect(upstreams->tcp, &upstream->tcp, &flow, target->neighbour, receive_capacity);
 	count_event(upstreams->tcp->network->counters, EVENT_BACKEND_CONNECTS);
 	return upstream;

@@ -1,6 +1,7 @@
 /* Connections to backends, and the pool of those kept alive between requests. One set an lcore. */
 #pragma once
 
+#include "common/succession.h"
 #include "tcp/tcp.h"
 
 /* Each source port belongs to one lcore, whichever queue its frames reach. */
@@ -23,7 +24,8 @@ struct upstream {
 	struct tcp_endpoint tcp;
 	struct session *session; /* while serving */
 	enum upstream_role role;
-	uint16_t server;
+	struct neighbour *neighbour;
+	uint16_t server; /* while serving; INDEX_GONE once a reload has removed it */
 	bool is_reused;
 	uint64_t serving_since_ns;
 	struct timer timer;
@@ -35,14 +37,16 @@ TAILQ_HEAD(upstream_list, upstream);
 
 struct upstream_server {
 	struct next_hop hop;
-	struct neighbour *neighbour;
-	LIST_HEAD(, upstream) idle; /* the latest first, so that a surplus ages out */
+	struct neighbour *neighbour; /* NULL if their table was full */
+	LIST_HEAD(, upstream) idle;  /* the latest first, so that a surplus ages out */
 	uint32_t next_port_index;
 };
 
 struct upstreams {
 	struct tcp_stack *tcp;
 	const struct policy *policy;
+	const struct departed *departed; /* or NULL */
+	struct hash_key port_key;
 	struct upstream *all;
 	uint32_t capacity;
 	uint32_t open_count;
@@ -58,6 +62,8 @@ struct upstreams {
 bool upstreams_init(struct upstreams *upstreams, struct tcp_stack *tcp, const struct policy *policy,
 		    uint32_t capacity, const struct hash_key *secret);
 void upstreams_free(struct upstreams *upstreams);
+/* Surviving servers keep their idle connections; those of the others are closed. */
+void upstreams_switch_policy(struct upstreams *upstreams, const struct succession *succession);
 
 static inline bool upstreams_have_room(const struct upstreams *upstreams)
 {

@@ -172,33 +172,6 @@ static void the_allowlist_lifts_only_limits_by_address(void **state)
 	assert_int_equal(ADMITTED_OF(20, "GET /buy/2"), 7);
 }
 
-static uint64_t first_bucket_key(const char *rules)
-{
-	struct http_request http;
-	struct admit_case prepared;
-
-	close_sale(NULL);
-	open_sale(rules);
-
-	struct admit_request request = {.service = sale.config->policy->services, .http = &http};
-	http_parse_request(SPAN("GET /buy/1 HTTP/1.1\r\nHost: a\r\n\r\n"), 1024, &http);
-	admit_route(sale.judge, sale.lcore.workspace, &request, &prepared);
-	admit_weigh(sale.judge, sale.lcore.workspace, &request, &prepared);
-	assert_int_equal(prepared.bucket_count, 1);
-	return prepared.buckets[0].key;
-}
-
-static void a_bucket_keeps_its_key_when_other_rules_change(void **state)
-{
-	uint64_t before = first_bucket_key(ROUTE_WITH("{per: [ip, route], rate: 1/s}"));
-	uint64_t after = first_bucket_key(
-		"routes: [{name: new, path: /new, limits: [{per: ip, rate: 1/s}]},"
-		"{name: buy, path: '/buy/*', limits: [{per: [ip, route], rate: 9/s}]}]");
-
-	(void)state;
-	assert_int_equal(before, after);
-}
-
 static void flood_with_new_users(const char *line, unsigned count)
 {
 	static unsigned next_user;
@@ -291,7 +264,6 @@ int main(void)
 		SALE_TEST(the_user_is_found_among_other_cookies),
 		SALE_TEST(sources_of_the_user_must_agree),
 		SALE_TEST(the_allowlist_lifts_only_limits_by_address),
-		SALE_TEST(a_bucket_keeps_its_key_when_other_rules_change),
 		SALE_TEST(the_stated_number_of_buckets_fits),
 		SALE_TEST(a_full_table_skips_and_counts_but_evicts_no_spent_bucket),
 		SALE_TEST(refilled_buckets_make_room),
