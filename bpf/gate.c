@@ -43,6 +43,7 @@ enum listening {
 	NOT_LISTENING,
 	LISTENING,
 	LISTENING_BY_ROUTE,
+	LISTENING_KINDS = 4, /* find_listener adds the listener's index, times this */
 };
 
 VERIFIED_ALONE int find_listener(uint64_t high, uint64_t low, uint32_t tcp_port)
@@ -52,7 +53,8 @@ VERIFIED_ALONE int find_listener(uint64_t high, uint64_t low, uint32_t tcp_port)
 
 		if (listener->port == tcp_port && listener->address.low == low &&
 		    listener->address.high == high)
-			return listener->needs_a_route ? LISTENING_BY_ROUTE : LISTENING;
+			return i * LISTENING_KINDS +
+			       (listener->needs_a_route ? LISTENING_BY_ROUTE : LISTENING);
 	}
 	return NOT_LISTENING;
 }
@@ -85,8 +87,9 @@ INLINE int ownership(uint32_t port, struct gate_address address)
 
 INLINE int drop_if_blocked(const struct headers *headers)
 {
-	return standing_of(headers->source) == STANDING_BLOCKED ? counted(GATE_DROPPED, XDP_DROP)
-								: XDP_REDIRECT;
+	return standing_of(headers->source, headers->destination) == STANDING_BLOCKED
+		       ? counted(GATE_DROPPED, XDP_DROP)
+		       : XDP_REDIRECT;
 }
 
 /* ARP or NDP: `speaker` says where it is, and asks or tells `hearer`. */
@@ -145,20 +148,28 @@ INLINE int sort_other_tcp(uint32_t port, const struct headers *headers, uint16_t
 	return XDP_PASS;
 }
 
+INLINE bool is_dry_run(uint32_t listener)
+{
+	const volatile struct gate_state *now = element_of(&state, 0);
+
+	return now && now->dry_run_listeners >> listener % GATE_MAX_LISTENERS & 1;
+}
+
 INLINE int sort_tcp(struct xdp_md *frame, uint32_t port, const struct headers *headers)
 {
 	const volatile struct gate_port *own = port ? &rules.ports[1] : &rules.ports[0];
 	const struct tcp_header *tcp = HEADER_AT(frame, headers->body_offset, struct tcp_header);
 	uint16_t tcp_port = tcp ? bpf_ntohs(tcp->destination_port) : 0;
 	bool is_syn = tcp && (tcp->flags & (TCP_FIN | TCP_SYN | TCP_RST | TCP_ACK)) == TCP_SYN;
-	int listening =
+	uint32_t found =
 		find_listener(headers->destination.high, headers->destination.low, tcp_port);
+	enum listening listening = found % LISTENING_KINDS;
 
 	if (listening == NOT_LISTENING)
 		return sort_other_tcp(port, headers, tcp_port);
 
-	enum standing standing = standing_of(headers->source);
-	if (standing == STANDING_BLOCKED)
+	enum standing standing = standing_of(headers->source, headers->destination);
+	if (standing == STANDING_BLOCKED && !is_dry_run(found / LISTENING_KINDS))
 		return counted(GATE_DROPPED, XDP_DROP);
 	if (standing == STANDING_CLEAR && is_syn && own->answers_syns && listening == LISTENING &&
 	    !headers->is_for_group)

@@ -112,8 +112,11 @@ struct gate_edition {
 struct gate_state {
 	uint32_t is_serving; /* until then the lists are incomplete, and the gate only sorts */
 	uint32_t turns;      /* rises before anything leaves a list: a search it overtook is void */
+	uint32_t is_watching; /* a capture runs: the engine must see all that `watched` sends */
 	uint32_t live[GATE_LIST_COUNT];
 	struct gate_edition editions[GATE_LIST_COUNT][2];
+	uint64_t dry_run_listeners; /* a bit for each whose blacklisted clients are let in */
+	struct gate_address watched, watched_mask;
 };
 
 enum gate_counter {

@@ -139,11 +139,19 @@ INLINE enum standing standing_by_the_lists(struct gate_address source)
 	return is_friend(source) ? STANDING_OPEN : STANDING_BLOCKED;
 }
 
-INLINE enum standing standing_of(struct gate_address source)
+INLINE bool is_watched(const volatile struct gate_state *now, struct gate_address address)
+{
+	return (((address.high ^ now->watched.high) & now->watched_mask.high) |
+		((address.low ^ now->watched.low) & now->watched_mask.low)) == 0;
+}
+
+INLINE enum standing standing_of(struct gate_address source, struct gate_address destination)
 {
 	const volatile struct gate_state *now = element_of(&state, 0);
 
 	if (!now || !now->is_serving)
+		return STANDING_OPEN;
+	if (now->is_watching && (is_watched(now, source) || is_watched(now, destination)))
 		return STANDING_OPEN;
 	if (!rules.drops_blacklisted)
 		return STANDING_CLEAR;

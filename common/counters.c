@@ -40,6 +40,8 @@ void counters_accumulate(struct counters *total, const struct counters *live)
 	for (size_t service = 0; service < POLICY_MAX_SERVICES; service++)
 		accumulate(total->of_removed_routes[service], live->of_removed_routes[service],
 			   VERDICT_COUNT);
-	for (size_t route = 0; route < POLICY_MAX_ROUTES; route++)
+	for (size_t route = 0; route < POLICY_MAX_ROUTES; route++) {
 		accumulate(total->requests[route], live->requests[route], VERDICT_COUNT);
+		accumulate(total->dry_run[route], live->dry_run[route], VERDICT_COUNT);
+	}
 }

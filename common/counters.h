@@ -58,6 +58,7 @@
 	X(RETRANSMISSION_TIMEOUTS, "retransmission_timeouts", "TCP retransmission timeouts")       \
 	X(TAIL_LOSS_PROBES, "tail_loss_probes", "TCP tail-loss probes")                            \
 	X(PATH_MTU_REDUCTIONS, "path_mtu_reductions", "connections told to send smaller segments") \
+	X(SAMPLES_LOST, "samples_lost", "samples that the control plane was too slow for")         \
 	X(LIMITS_SKIPPED, "limits_skipped", "limits skipped for lack of a free bucket")
 
 /* Levels that rise and fall. */
@@ -98,6 +99,8 @@ struct counters {
 	uint64_t events[EVENT_COUNT];
 	uint64_t gauges[GAUGE_COUNT];
 	uint64_t requests[POLICY_MAX_ROUTES][VERDICT_COUNT];
+	/* Admitted requests, by the verdict that they would have had but for a dry run. */
+	uint64_t dry_run[POLICY_MAX_ROUTES][VERDICT_COUNT];
 	/* Requests to what reloads have removed. See counters_renumber. */
 	uint64_t of_removed_routes[POLICY_MAX_SERVICES][VERDICT_COUNT];
 	uint64_t of_removed_services[VERDICT_COUNT];

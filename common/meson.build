@@ -1,5 +1,5 @@
 common_library = static_library('common',
-	'address.c', 'counters.c', 'hash.c', 'log.c', 'memory.c', 'server_counters.c', 'settings.c', 'succession.c',
+	'address.c', 'counters.c', 'hash.c', 'log.c', 'memory.c', 'policy.c', 'server_counters.c', 'settings.c', 'succession.c',
 	'verdict.c',
 	include_directories: '..')
 common = declare_dependency(link_with: common_library, include_directories: '..')

@@ -50,6 +50,9 @@ enum source_kind {
 	SOURCE_KIND_COUNT
 };
 
+/* As the configuration spells them. */
+extern const char *const source_names[SOURCE_KIND_COUNT];
+
 struct policy_source {
 	enum source_kind kind;
 	struct policy_text name;
@@ -59,6 +62,7 @@ struct policy_limit {
 	struct policy_range key; /* sources: one bucket for each combination of their values */
 	uint32_t burst;
 	uint64_t interval_ns; /* between two tokens; burst * interval is under 2^62 */
+	bool dry_run;
 };
 
 enum item_format {
@@ -94,6 +98,7 @@ struct policy_service {
 	struct policy_range trusted_proxies;
 	enum client_naming client_naming;
 	struct policy_text client_header;
+	bool dry_run;
 };
 
 struct policy_listener {

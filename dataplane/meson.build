@@ -4,6 +4,7 @@ dataplane_base = declare_dependency(include_directories: '.', dependencies: comm
 subdir('http')
 subdir('admit')
 subdir('net')
+subdir('observe')
 subdir('door')
 subdir('tcp')
 subdir('proxy')

@@ -101,6 +101,7 @@ static bool valid_named_sources(const struct policy *policy, struct policy_range
 static bool valid_limit(const struct policy *policy, const struct policy_limit *limit)
 {
 	return valid_range(limit->key, policy->source_count) && limit->burst > 0 &&
+	       is_boolean(&limit->dry_run) &&
 	       within(limit->interval_ns, 1, (MAX_BUCKET_NS - 1) / limit->burst);
 }
 
@@ -129,7 +130,7 @@ static bool valid_service(const struct policy *policy, const struct policy_servi
 	       valid_named_sources(policy, service->user_sources) &&
 	       valid_range(service->trusted_proxies, policy->proxy_count) &&
 	       service->client_naming <= CLIENT_IN_PROXY_PROTOCOL &&
-	       valid_word(policy, &service->client_header);
+	       is_boolean(&service->dry_run) && valid_word(policy, &service->client_header);
 }
 
 static bool valid_pool(const struct policy *policy, const struct policy_pool *pool)

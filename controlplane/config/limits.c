@@ -5,12 +5,6 @@
 #define MAX_KEY_PARTS 8
 #define MAX_BUCKET_NS (UINT64_C(1) << 62)
 
-static const char *const source_names[SOURCE_KIND_COUNT] = {
-	[SOURCE_QUERY] = "query:", [SOURCE_COOKIE] = "cookie:", [SOURCE_HEADER] = "header:",
-	[SOURCE_FORM] = "form:",   [SOURCE_JSON] = "json:",     [SOURCE_IP] = "ip",
-	[SOURCE_USER] = "user",    [SOURCE_ITEM] = "item",      [SOURCE_ROUTE] = "route",
-};
-
 static bool is_source_name(enum source_kind kind, const char *name)
 {
 	size_t length = strlen(name);
@@ -191,7 +185,7 @@ static const struct key limit_keys[] = {
 	{"per", read_key, .required = "ip"},
 	{"rate", read_rate, offsetof(struct limit_draft, limit), .required = "200/s"},
 	{"burst", read_burst, .offset = offsetof(struct limit_draft, limit)},
-	{.name = "dry_run"},
+	{"dry_run", read_boolean, .offset = offsetof(struct limit_draft, limit.dry_run)},
 	{0},
 };
 

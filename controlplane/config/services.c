@@ -207,7 +207,7 @@ static const struct key service_keys[] = {
 	{"limits", .read = read_service_limits},
 	{.name = "cors"},
 	{.name = "tls"},
-	{.name = "dry_run"},
+	{"dry_run", read_boolean, .offset = SERVICE_FIELD(dry_run)},
 	{0},
 };
 

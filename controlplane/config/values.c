@@ -19,6 +19,11 @@ uint32_t value_number(const struct value *value, uint32_t least, uint32_t most)
 	return (uint32_t)number;
 }
 
+void read_boolean(const struct value *value, void *field)
+{
+	*(bool *)field = value_boolean(value);
+}
+
 void read_uint16(const struct value *value, void *field)
 {
 	*(uint16_t *)field = (uint16_t)value_number(value, value->key->least, value->key->most);

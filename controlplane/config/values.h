@@ -15,6 +15,7 @@ const char *value_path(const struct value *value);
 struct span value_file(const struct value *value, size_t most_bytes);
 
 /* For key tables. Numbers lie between the key's `least` and `most`. */
+void read_boolean(const struct value *value, void *field);
 void read_uint16(const struct value *value, void *field);
 void read_uint32(const struct value *value, void *field);
 /* Into a struct policy_text. */

@@ -1,26 +1,7 @@
 #include "admit/admit.h"
 
-#include "admit/limiter.h"
+#include "admit/dry_run.h"
 #include "common/memory.h"
-
-/* The path, the item, and the two values that a lookup compares, each at its largest. */
-#define SCRATCH_BYTES (2 * (POLICY_MAX_HEAD_BYTES + POLICY_MAX_INSPECTED_BODY_BYTES))
-
-struct judge {
-	struct hash_key key;
-	const struct policy *policy;
-	const struct lists *lists;
-	struct buckets buckets;
-	struct router router;
-	struct limiter limiter;
-	struct bucket_changes changes;
-	bool has_successor;
-};
-
-struct admit_workspace {
-	struct counters *counters;
-	char scratch[SCRATCH_BYTES];
-};
 
 struct judge *judge_create(const struct policy *policy, const struct lists *lists,
 			   uint32_t bucket_capacity, const struct hash_key *key)
@@ -135,7 +116,7 @@ static bool is_sold_out(const struct judge *judge, const struct admit_case *prep
 void admit_route(const struct judge *judge, struct admit_workspace *workspace,
 		 const struct admit_request *request, struct admit_case *prepared)
 {
-	struct http_scratch scratch = {.bytes = workspace->scratch, .capacity = SCRATCH_BYTES};
+	struct http_scratch scratch = workspace_scratch(workspace);
 	struct key_reader reader = {judge->policy, &judge->key, request, &scratch};
 	struct route_match match;
 	enum route_outcome outcome = router_match(&judge->router, &reader, &match);
@@ -145,6 +126,9 @@ void admit_route(const struct judge *judge, struct admit_workspace *workspace,
 	prepared->has_item = prepared->knows_route && match.item.state == KEY_FOUND;
 	prepared->item_awaits_body = !prepared->knows_route || match.item.awaits_body;
 	prepared->bucket_count = 0;
+	prepared->dry = (struct dry_run_case){.applies = request->service->dry_run,
+					      .covers_service = request->service->dry_run,
+					      .body_is_too_large = request->body_is_too_large};
 	if (prepared->has_item)
 		prepared->item = lists_item_key(judge->lists, match.item.text);
 	if (!request->client_is_cleared && lists_blocks(judge->lists, &request->client))
@@ -158,7 +142,7 @@ OUT_OF_LINE ONE_PIECE static void claim_buckets(const struct judge *judge,
 						const struct admit_request *request,
 						struct admit_case *prepared)
 {
-	struct http_scratch scratch = {.bytes = workspace->scratch, .capacity = SCRATCH_BYTES};
+	struct http_scratch scratch = workspace_scratch(workspace);
 	struct key_reader reader = {judge->policy, &judge->key, request, &scratch};
 	enum claims_outcome claims =
 		limiter_claim(&judge->limiter, judge->lists, &reader, prepared);
@@ -193,26 +177,10 @@ void admit_prefetch(const struct judge *judge, const struct admit_case *prepared
 struct ruling admit_decide(struct judge *judge, struct admit_workspace *workspace,
 			   const struct admit_case *prepared, enum admit_mode mode, uint64_t now_ns)
 {
-	if (prepared->bucket_count == 0)
-		return prepared->ruling;
-
-	uint64_t wait_ns =
-		buckets_check(&judge->buckets, prepared->buckets, prepared->bucket_count, now_ns);
-	if (wait_ns == 0 && mode == ADMIT_SPEND && prepared->ruling.kind == RULING_ADMIT) {
-		struct bucket_spending spending = buckets_spend(&judge->buckets, prepared->buckets,
-								prepared->bucket_count, now_ns);
-
-		wait_ns = spending.wait_ns;
-		COUNTER_ADD(workspace->counters->events[EVENT_LIMITS_SKIPPED], spending.skipped);
-	}
-	if (wait_ns == 0)
-		return prepared->ruling;
-	return (struct ruling){
-		.kind = RULING_REFUSE,
-		.reply = REPLY_RATE_LIMITED,
-		.retry_after_s = (uint32_t)MIN((wait_ns + NS_PER_S - 1) / NS_PER_S, UINT32_MAX),
-		.route = prepared->ruling.route,
-	};
+	if (UNLIKELY(prepared->dry.applies))
+		return dry_run_decide(judge, workspace, prepared, mode, now_ns);
+	return judge_ask_buckets(judge, workspace, prepared->buckets, prepared->bucket_count,
+				 prepared->ruling, mode, now_ns);
 }
 
 /* Alone, a request claims its buckets first, so that it waits for them and the item together. */

@@ -36,6 +36,7 @@ struct admit_request {
 	const struct http_request *http;
 	struct span body;       /* whole and without chunk framing, when has_body */
 	bool has_body;          /* false while any of it is still to come */
+	bool body_is_too_large; /* to be inspected, so it never will be whole */
 	bool client_is_cleared; /* the caller has just found that the lists do not block it */
 };
 
@@ -50,11 +51,22 @@ struct ruling {
 	enum reply_kind reply;  /* of a refusal */
 	uint32_t retry_after_s; /* 0: none */
 	uint16_t route;         /* always set; an index into the policy's routes */
+	uint8_t would_be;       /* the verdict of an admitted request, but for a dry run */
 };
 
 enum admit_mode {
 	ADMIT_CHECK, /* write nothing */
 	ADMIT_SPEND, /* on admission, take a token from every bucket; otherwise from none */
+};
+
+struct dry_run_case {
+	bool applies; /* the service is a dry run, or one of the request's limits */
+	bool covers_service;
+	bool body_is_too_large;
+	/* Of the dry limits alone. Their claims follow the others'. */
+	bool has_invalid_key;
+	bool awaits_body;
+	uint8_t bucket_count;
 };
 
 /* A request reduced to what the tables are asked. It borrows nothing from the request. */
@@ -64,6 +76,7 @@ struct admit_case {
 	bool has_item;
 	bool item_awaits_body;
 	uint8_t bucket_count;
+	struct dry_run_case dry;
 	uint64_t item; /* from lists_item_key */
 	struct bucket_claim buckets[POLICY_MAX_REQUEST_LIMITS];
 };

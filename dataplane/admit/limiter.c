@@ -184,6 +184,37 @@ static bool claim_limit(struct claimant *claimant, unsigned index)
 	return true;
 }
 
+OUT_OF_LINE enum claims_outcome limiter_claim_one(const struct limiter *limiter,
+						  const struct lists *lists,
+						  const struct key_reader *reader, unsigned limit,
+						  struct admit_case *prepared)
+{
+	struct claimant claimant = {
+		.limiter = limiter, .lists = lists, .reader = reader, .prepared = prepared};
+
+	if (!claim_limit(&claimant, limit))
+		return CLAIMS_INVALID;
+	return claimant.awaits_body ? CLAIMS_AWAIT_BODY : CLAIMS_COMPLETE;
+}
+
+OUT_OF_LINE static void claim_dry_limits(const struct limiter *limiter, const struct lists *lists,
+					 const struct key_reader *reader, const uint16_t *limits,
+					 unsigned count, struct admit_case *prepared)
+{
+	uint8_t enforced = prepared->bucket_count;
+
+	for (unsigned i = 0; i < count; i++) {
+		enum claims_outcome outcome =
+			limiter_claim_one(limiter, lists, reader, limits[i], prepared);
+
+		prepared->dry.has_invalid_key |= outcome == CLAIMS_INVALID;
+		prepared->dry.awaits_body |= outcome == CLAIMS_AWAIT_BODY;
+	}
+	prepared->dry.applies = true;
+	prepared->dry.bucket_count = prepared->bucket_count - enforced;
+	prepared->bucket_count = enforced;
+}
+
 enum claims_outcome limiter_claim(const struct limiter *limiter, const struct lists *lists,
 				  const struct key_reader *reader, struct admit_case *prepared)
 {
@@ -193,12 +224,18 @@ enum claims_outcome limiter_claim(const struct limiter *limiter, const struct li
 	struct policy_range own = prepared->knows_route
 					  ? reader->policy->routes[prepared->ruling.route].limits
 					  : (struct policy_range){0};
+	uint16_t dry_limits[POLICY_MAX_REQUEST_LIMITS];
+	unsigned dry_count = 0;
 
 	for (unsigned i = 0; i < shared.count + own.count; i++) {
 		unsigned index = i < shared.count ? shared.first + i : own.first + i - shared.count;
 
-		if (!claim_limit(&claimant, index))
+		if (UNLIKELY(reader->policy->limits[index].dry_run))
+			dry_limits[dry_count++] = (uint16_t)index;
+		else if (!claim_limit(&claimant, index))
 			return CLAIMS_INVALID;
 	}
+	if (UNLIKELY(dry_count > 0))
+		claim_dry_limits(limiter, lists, reader, dry_limits, dry_count, prepared);
 	return claimant.awaits_body ? CLAIMS_AWAIT_BODY : CLAIMS_COMPLETE;
 }

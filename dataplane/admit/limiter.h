@@ -29,3 +29,7 @@ enum claims_outcome {
 /* Fills the buckets of a case that has been routed. */
 enum claims_outcome limiter_claim(const struct limiter *limiter, const struct lists *lists,
 				  const struct key_reader *reader, struct admit_case *prepared);
+/* Adds the claim of one limit, dry or not, if it applies. */
+enum claims_outcome limiter_claim_one(const struct limiter *limiter, const struct lists *lists,
+				      const struct key_reader *reader, unsigned limit,
+				      struct admit_case *prepared);

@@ -72,6 +72,7 @@ static void prepare_case(struct door *door, struct visit *visit, const struct ht
 		.http = http,
 		.body = {body.data, is_whole ? head->content_length : 0},
 		.has_body = is_whole || head->framing == HTTP_NO_BODY,
+		.body_is_too_large = visit->has_oversized_body,
 		.client_is_cleared = !visit->is_blocked,
 	};
 	admit_route(door->judge, door->workspace, &visit->question, &visit->request);
@@ -82,6 +83,7 @@ static void prepare_case(struct door *door, struct visit *visit, const struct ht
 static void settle_case(struct visit *visit, enum reply_kind reply)
 {
 	visit->request.bucket_count = 0;
+	visit->request.dry.applies = false;
 	visit->request.ruling = (struct ruling){
 		.kind = RULING_REFUSE,
 		.reply = reply,
@@ -162,7 +164,7 @@ static enum door_outcome judge_request(struct door *door, struct visit *visit)
 
 	if (visit->needs_connection)
 		return DOOR_WANTS_CONNECTION;
-	if (ruling->kind != RULING_REFUSE)
+	if (ruling->kind != RULING_REFUSE || UNLIKELY(visit->request.dry.applies))
 		*ruling = admit_decide(door->judge, door->workspace, &visit->request, ADMIT_CHECK,
 				       door->network->now_ns);
 	if (ruling->kind == RULING_NEEDS_BODY && visit->has_oversized_body) {

@@ -12,6 +12,7 @@
 #include "net/network.h"
 #include "net/segment.h"
 #include "net/spent.h"
+#include "observe/sampler.h"
 
 #define DOOR_MOST_VISITS 64 /* in one call */
 
@@ -40,6 +41,7 @@ struct door {
 	struct judge *judge;
 	struct admit_workspace *workspace;
 	struct spent_cookies *spent;
+	struct sampler *sampler;
 	struct hash_key cookie_key;
 	uint8_t wording_styles[REPLY_COUNT]; /* each reply's present wording, as bits of a style */
 	struct refusal_text recent_refusals[16];

@@ -95,10 +95,27 @@ static bool fits_one_segment(const struct visit *visit, struct reply_text text)
 	return most_bytes_of(text) <= MIN(window, MIN(client.mss, DOOR_MOST_REFUSAL_BYTES));
 }
 
+OUT_OF_LINE static void sample(struct door *door, const struct visit *visit, uint16_t route,
+			       enum verdict verdict)
+{
+	struct admit_request unread = {.service = visit->service,
+				       .client = visit->packet.flow.remote};
+	struct sampled_request taken = {
+		.judge = door->judge,
+		.workspace = door->workspace,
+		.request = visit->awaits_weighing ? &visit->question : &unread,
+		.route = route,
+		.verdict = verdict,
+	};
+
+	sampler_take(door->sampler, &taken, door->network->now_ns);
+}
+
 bool refusal_give(struct door *door, const struct visit *visit, const struct ruling *ruling,
 		  uint8_t extra_style)
 {
 	struct counters *counters = door->network->counters;
+	enum verdict verdict = reply_descriptions[ruling->reply].verdict;
 	struct spent_cookie refusal = {
 		.cookie = visit_cookie(visit),
 		.retry_after_s = ruling->retry_after_s,
@@ -109,10 +126,13 @@ bool refusal_give(struct door *door, const struct visit *visit, const struct rul
 	if (!(extra_style & REFUSAL_BUILT_IN) &&
 	    !fits_one_segment(visit, text_of(door->policy, &refusal)))
 		return false;
+	/* Now, since the reply is written over the request. */
+	if (sampler_is_due(door->sampler, verdict, door->network->now_ns))
+		sample(door, visit, ruling->route, verdict);
 	refusal.sequence_span = send_refusal(door, visit, &refusal) + 1;
 	spent_record_refusal(door->spent, visit->flow_hash, &refusal, door->network->now_ns,
 			     counters);
-	count_request(counters, ruling->route, reply_descriptions[ruling->reply].verdict);
+	count_request(counters, ruling->route, verdict);
 	count_event(counters, EVENT_DOOR_REFUSALS);
 	return true;
 }

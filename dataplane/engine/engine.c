@@ -50,6 +50,7 @@ static bool allocate_tables(struct engine *engine, const struct engine_settings 
 		.judge = settings->judge,
 		.workspace = engine->door.workspace,
 		.spent = &engine->spent,
+		.sampler = &engine->sampler,
 		.secret = settings->secret,
 		.tables = &share,
 	});
@@ -74,12 +75,19 @@ struct engine *engine_create(const struct engine_settings *settings)
 	engine->network.settings = settings->settings;
 	engine->network.lcore = settings->lcore;
 	network_init(&engine->network, settings->ports);
+	engine->network.tap = settings->taps ? &settings->taps[settings->lcore] : NULL;
+	engine->sampler = (struct sampler){
+		.dice = hash_pair(settings->secret, settings->lcore, 0),
+		.counters = settings->counters,
+		.samples = settings->sample_rings ? &settings->sample_rings[settings->lcore] : NULL,
+	};
 
 	engine->door = (struct door){
 		.network = &engine->network,
 		.policy = settings->policy,
 		.judge = settings->judge,
 		.spent = &engine->spent,
+		.sampler = &engine->sampler,
 	};
 	if (settings->cookie_key)
 		engine->door.cookie_key = *settings->cookie_key;
@@ -124,11 +132,15 @@ OUT_OF_LINE void engine_receive(struct engine *engine, struct frame *frames, uns
 				uint64_t now_ns)
 {
 	struct visit_list syns, others;
+	bool is_tapped = tap_is_open(engine->network.tap);
 
 	engine->network.now_ns = now_ns;
-	count = stage_sort(engine, frames, count);
+	if (is_tapped)
+		tap_arrivals(engine->network.tap, frames, count, now_ns);
+
+	unsigned segments = stage_sort(engine, frames, count);
 	end_stage(engine, STAGE_SORT);
-	stage_screen(engine, count, &syns, &others);
+	stage_screen(engine, segments, &syns, &others);
 	end_stage(engine, STAGE_SCREEN);
 	stage_answer_syns(engine, &syns);
 	end_stage(engine, STAGE_SYNS);
@@ -136,6 +148,8 @@ OUT_OF_LINE void engine_receive(struct engine *engine, struct frame *frames, uns
 	end_stage(engine, STAGE_EXAMINE);
 	stage_deliver(engine, &others);
 	end_stage(engine, STAGE_DELIVER);
+	if (is_tapped)
+		tap_replies(engine->network.tap, frames, count, now_ns);
 	settle(engine);
 	end_stage(engine, STAGE_PROXY);
 }

@@ -6,7 +6,8 @@
 #pragma once
 
 #include "admit/admit.h"
-#include "net/frame.h"
+#include "observe/sampler.h"
+#include "observe/tap.h"
 
 #define ENGINE_MAX_BURST 32
 
@@ -37,7 +38,9 @@ struct engine_settings {
 	const struct hash_key *secret;     /* the same for every engine of the box */
 	const struct hash_key *cookie_key; /* optional: that of the kernel, when it answers SYNs */
 	struct counters *counters;         /* this lcore's own */
-	uint8_t lcore;                     /* from 0 to settings->lcore_count - 1 */
+	struct sample_ring *sample_rings;  /* optional, as are taps: one for each lcore */
+	struct tap *taps;
+	uint8_t lcore; /* from 0 to settings->lcore_count - 1 */
 	struct port_traits ports[SETTINGS_MAX_PORTS];
 	struct frame_output output;
 	/* Optional, for a driver that times the stages. It gets the output's context. */

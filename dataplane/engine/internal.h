@@ -21,6 +21,7 @@ struct engine {
 	bool has_finished_reload;
 	const struct reload *reload; /* the latest, or NULL; and so for the next */
 	const struct departed *departed;
+	struct sampler sampler;
 	struct door door;
 	struct spent_cookies spent;
 	struct visit visits[ENGINE_MAX_BURST];
@@ -57,7 +58,8 @@ static inline bool drop(struct engine *engine, enum drop_reason reason)
 
 static inline bool drops_blacklisted(const struct engine *engine, const struct visit *visit)
 {
-	return engine->policy->blacklist_action == BLACKLIST_DROP && !visit->is_from_proxy;
+	return engine->policy->blacklist_action == BLACKLIST_DROP && !visit->is_from_proxy &&
+	       !(visit->service && visit->service->dry_run);
 }
 
 /* A listener that a reload removed opens no connection, but those that it has may finish. */

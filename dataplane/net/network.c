@@ -1,5 +1,7 @@
 #include "net/network.h"
 
+#include "observe/tap.h"
+
 #define NEIGHBOUR_FRESH_NS (30 * NS_PER_S)
 
 void network_init(struct network *network, const struct port_traits traits[])
@@ -29,6 +31,8 @@ bool network_begin_frame(struct network *network, uint8_t port, struct frame *fr
 
 void network_send_frame(struct network *network, const struct frame *frame)
 {
+	if (tap_is_open(network->tap))
+		tap_sent(network->tap, frame, network->now_ns);
 	network->output.send(network->output.context, frame);
 }
 

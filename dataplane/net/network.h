@@ -26,6 +26,7 @@ struct network {
 	struct frame_output output;
 	const struct settings *settings;
 	uint8_t lcore;
+	struct tap *tap; /* or NULL */
 	struct interface interfaces[SETTINGS_MAX_PORTS];
 	struct neighbour *gateways[SETTINGS_MAX_PORTS][2]; /* by port, then by is_ipv4 */
 

@@ -12,6 +12,7 @@ struct proxy {
 	struct judge *judge;
 	struct admit_workspace *workspace;
 	struct spent_cookies *spent;
+	struct sampler *sampler;
 	struct succession *succession; /* the latest, or NULL */
 	uint32_t sessions_to_sweep;
 	uint8_t generation; /* counts reloads */

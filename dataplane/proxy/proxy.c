@@ -14,6 +14,7 @@ struct proxy *proxy_create(const struct proxy_settings *settings)
 	proxy->judge = settings->judge;
 	proxy->workspace = settings->workspace;
 	proxy->spent = settings->spent;
+	proxy->sampler = settings->sampler;
 	proxy->relaying = (struct relay_context){proxy->tcp, &proxy->scratch,
 						 proxy->policy->sizes.head_bytes};
 

@@ -6,6 +6,7 @@
 
 #include "admit/admit.h"
 #include "net/spent.h"
+#include "observe/sampler.h"
 #include "tcp/tcp.h"
 
 struct proxy;
@@ -17,6 +18,7 @@ struct proxy_settings {
 	struct judge *judge;
 	struct admit_workspace *workspace;
 	struct spent_cookies *spent;
+	struct sampler *sampler;
 	const struct hash_key *secret;
 	const struct table_sizes *tables; /* this lcore's share; read only during creation */
 };

@@ -3,19 +3,39 @@
 #include "http/reply.h"
 #include "proxy/internal.h"
 
-static bool refuse(struct proxy *proxy, struct session *session, uint16_t route,
-		   enum reply_kind reply, uint32_t retry_after_s)
+static void record(struct proxy *proxy, const struct admit_request *request, uint16_t route,
+		   enum verdict verdict, enum verdict would_be)
 {
-	count_request(proxy->network->counters, route, reply_descriptions[reply].verdict);
+	struct network *network = proxy->network;
+
+	count_request(network->counters, route, verdict);
+	if (UNLIKELY(would_be != VERDICT_ADMITTED))
+		COUNTER_ADD(network->counters->dry_run[route][would_be], 1);
+	if (sampler_is_due(proxy->sampler, verdict, network->now_ns))
+		sampler_take(proxy->sampler,
+			     &(struct sampled_request){proxy->judge, proxy->workspace, request,
+						       route, verdict, would_be},
+			     network->now_ns);
+}
+
+static bool refuse(struct proxy *proxy, struct session *session,
+		   const struct admit_request *request, enum reply_kind reply,
+		   uint32_t retry_after_s)
+{
+	record(proxy, request, session->exchange.route, reply_descriptions[reply].verdict,
+	       VERDICT_ADMITTED);
 	return answer_begin(proxy, session, reply, retry_after_s);
 }
 
 /* Nobody can tell where the next request would start, so the connection ends with the reply. */
 static bool refuse_unreadable(struct proxy *proxy, struct session *session, enum reply_kind reply)
 {
+	struct admit_request unread = {.service = session->service, .client = session->peer};
+
+	session->exchange.route = policy_unmatched_route(session->service);
 	session->exchange.keep_alive = false;
 	session->exchange.upload.status = RELAY_BROKEN;
-	return refuse(proxy, session, policy_unmatched_route(session->service), reply, 0);
+	return refuse(proxy, session, &unread, reply, 0);
 }
 
 static bool await_more(struct proxy *proxy, struct session *session)
@@ -99,7 +119,8 @@ static enum counted_event shortage(const struct proxy *proxy, const struct sessi
 	return cap_refuses_request(proxy, session, client) ? EVENT_CONNECTIONS_CAPPED : EVENT_COUNT;
 }
 
-static bool let_in(struct proxy *proxy, struct session *session, const struct http_request *http)
+static bool let_in(struct proxy *proxy, struct session *session,
+		   const struct admit_request *request, enum verdict would_be)
 {
 	if (!session->has_admitted) {
 		spent_record_admission(proxy->spent, session->tcp.flow_hash,
@@ -108,9 +129,9 @@ static bool let_in(struct proxy *proxy, struct session *session, const struct ht
 	}
 	session->has_admitted = true;
 	session->owes_reply = true;
-	count_request(proxy->network->counters, session->exchange.route, VERDICT_ADMITTED);
+	record(proxy, request, session->exchange.route, VERDICT_ADMITTED, would_be);
 	invite_body(proxy, session);
-	return backend_begin(proxy, session, http);
+	return backend_begin(proxy, session, request->http);
 }
 
 static bool is_oversized(const struct proxy *proxy, const struct exchange *exchange)
@@ -119,11 +140,11 @@ static bool is_oversized(const struct proxy *proxy, const struct exchange *excha
 	       exchange->held.scanned - exchange->kept_head_bytes > most_held_wire_bytes(proxy);
 }
 
-static bool hold_body(struct proxy *proxy, struct session *session, const struct http_head *head)
+static bool hold_body(struct proxy *proxy, struct session *session,
+		      const struct admit_request *request)
 {
-	if (head->framing == HTTP_LENGTH &&
-	    head->content_length > proxy->policy->sizes.inspected_body_bytes)
-		return refuse(proxy, session, session->exchange.route, REPLY_BODY_TOO_LARGE, 0);
+	if (request->body_is_too_large)
+		return refuse(proxy, session, request, REPLY_BODY_TOO_LARGE, 0);
 	invite_body(proxy, session);
 	return session_enter(session, PHASE_HELD_BODY);
 }
@@ -132,11 +153,14 @@ static bool judge(struct proxy *proxy, struct session *session, const struct htt
 		  bool body_is_whole)
 {
 	struct exchange *exchange = &session->exchange;
+	bool is_too_large = is_oversized(proxy, exchange) ||
+			    http->head.content_length > proxy->policy->sizes.inspected_body_bytes;
 	struct admit_request request = {
 		.service = session->service,
 		.client = identify_client(proxy, session, http),
 		.http = http,
-		.has_body = body_is_whole && !is_oversized(proxy, exchange),
+		.has_body = body_is_whole && !is_too_large,
+		.body_is_too_large = is_too_large,
 	};
 	enum counted_event lack = shortage(proxy, session, &request.client);
 
@@ -151,13 +175,13 @@ static bool judge(struct proxy *proxy, struct session *session, const struct htt
 		      lack == EVENT_COUNT ? ADMIT_SPEND : ADMIT_CHECK, proxy->network->now_ns);
 	exchange->route = ruling.route;
 	if (ruling.kind == RULING_REFUSE)
-		return refuse(proxy, session, ruling.route, ruling.reply, ruling.retry_after_s);
+		return refuse(proxy, session, &request, ruling.reply, ruling.retry_after_s);
 	if (ruling.kind == RULING_NEEDS_BODY)
-		return hold_body(proxy, session, &http->head);
+		return hold_body(proxy, session, &request);
 	if (lack == EVENT_COUNT)
-		return let_in(proxy, session, http);
+		return let_in(proxy, session, &request, ruling.would_be);
 	count_event(proxy->network->counters, lack);
-	return refuse(proxy, session, ruling.route, REPLY_OVERLOADED, 0);
+	return refuse(proxy, session, &request, REPLY_OVERLOADED, 0);
 }
 
 static void note_head(struct session *session, const struct http_request *http)
@@ -211,11 +235,9 @@ bool request_step_held_body(struct proxy *proxy, struct session *session)
 
 	if (body == HELD_MALFORMED)
 		return refuse_unreadable(proxy, session, REPLY_INVALID);
-	if (is_oversized(proxy, exchange))
-		return refuse(proxy, session, exchange->route, REPLY_BODY_TOO_LARGE, 0);
-	if (body == HELD_PARTIAL)
+	if (body == HELD_PARTIAL && !is_oversized(proxy, exchange))
 		return await_more(proxy, session);
 
 	request_parse_kept_head(proxy, session, &http);
-	return judge(proxy, session, &http, true);
+	return judge(proxy, session, &http, body == HELD_WHOLE);
 }

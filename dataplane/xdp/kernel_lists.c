@@ -105,6 +105,7 @@ static void add(struct kernel_lists *lists, unsigned list, unsigned edition,
 void kernel_lists_befriend(struct kernel_lists *lists, const struct settings *settings,
 			   const struct policy *policy)
 {
+	kernel_lists_spare_dry_runs(lists, policy);
 	for (unsigned i = 0; i < policy->proxy_count; i++)
 		add(lists, GATE_FRIENDS, 0, &policy->proxies[i]);
 	for (unsigned i = 0; i < policy->server_count; i++)
@@ -161,4 +162,25 @@ void kernel_lists_publish_spare(struct kernel_lists *lists, enum list_id list)
 void kernel_lists_enforce(struct kernel_lists *lists)
 {
 	lists->state->is_serving = true;
+}
+
+void kernel_lists_spare_dry_runs(struct kernel_lists *lists, const struct policy *policy)
+{
+	uint64_t listeners = 0;
+
+	for (unsigned i = 0; i < policy->listener_count; i++)
+		listeners |= (uint64_t)policy->services[policy->listeners[i].service].dry_run << i;
+	lists->state->dry_run_listeners = listeners;
+}
+
+void kernel_lists_watch(struct kernel_lists *lists, const struct prefix *watched)
+{
+	if (watched) {
+		struct address ones = {.halves = {UINT64_MAX, UINT64_MAX}};
+		struct address mask = address_masked(&ones, watched->length);
+
+		lists->state->watched = gate_address_of(&watched->address);
+		lists->state->watched_mask = gate_address_of(&mask);
+	}
+	lists->state->is_watching = watched != NULL;
 }

@@ -23,7 +23,8 @@ void kernel_lists_plan(struct gate_rules *rules, const struct table_sizes *sizes
 void kernel_lists_init(struct kernel_lists *lists, const struct gate_rules *rules,
 		       struct gate_state *state, struct gate_line *lines,
 		       struct gate_region *regions, uint64_t *blocks);
-/* Enters the backends, gateways and trusted proxies, which the gate never drops. */
+/* Enters the backends, gateways and trusted proxies, which the gate never drops, and the dry runs.
+ */
 void kernel_lists_befriend(struct kernel_lists *lists, const struct settings *settings,
 			   const struct policy *policy);
 
@@ -35,6 +36,11 @@ void kernel_lists_publish_spare(struct kernel_lists *lists, enum list_id list);
 
 /* Once the lists are complete: the gate starts to drop, and to answer SYNs. */
 void kernel_lists_enforce(struct kernel_lists *lists);
+
+/* Tells the gate which listeners' services are dry runs. The listeners are those of its plan. */
+void kernel_lists_spare_dry_runs(struct kernel_lists *lists, const struct policy *policy);
+/* For a capture: the gate leaves to the engine every frame from or to `watched`. NULL ends that. */
+void kernel_lists_watch(struct kernel_lists *lists, const struct prefix *watched);
 
 static inline struct gate_address gate_address_of(const struct address *address)
 {

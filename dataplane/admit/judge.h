@@ -1,0 +1,56 @@
+/* What the files that decide and explain a request share. */
+#pragma once
+
+#include "admit/limiter.h"
+
+/* The path, the item, and the two values that a lookup compares, each at its largest. */
+#define SCRATCH_BYTES (2 * (POLICY_MAX_HEAD_BYTES + POLICY_MAX_INSPECTED_BODY_BYTES))
+
+struct judge {
+	struct hash_key key;
+	const struct policy *policy;
+	const struct lists *lists;
+	struct buckets buckets;
+	struct router router;
+	struct limiter limiter;
+	struct bucket_changes changes;
+	bool has_successor;
+};
+
+struct admit_workspace {
+	struct counters *counters;
+	char scratch[SCRATCH_BYTES];
+};
+
+static inline struct http_scratch workspace_scratch(struct admit_workspace *workspace)
+{
+	return (struct http_scratch){.bytes = workspace->scratch, .capacity = SCRATCH_BYTES};
+}
+
+/* Returns `so_far` if every claim can be met, and spends them if that is an admission. */
+static inline struct ruling judge_ask_buckets(struct judge *judge,
+					      struct admit_workspace *workspace,
+					      const struct bucket_claim *claims, unsigned count,
+					      struct ruling so_far, enum admit_mode mode,
+					      uint64_t now_ns)
+{
+	if (count == 0)
+		return so_far;
+
+	uint64_t wait_ns = buckets_check(&judge->buckets, claims, count, now_ns);
+	if (wait_ns == 0 && mode == ADMIT_SPEND && so_far.kind == RULING_ADMIT) {
+		struct bucket_spending spending =
+			buckets_spend(&judge->buckets, claims, count, now_ns);
+
+		wait_ns = spending.wait_ns;
+		COUNTER_ADD(workspace->counters->events[EVENT_LIMITS_SKIPPED], spending.skipped);
+	}
+	if (wait_ns == 0)
+		return so_far;
+	return (struct ruling){
+		.kind = RULING_REFUSE,
+		.reply = REPLY_RATE_LIMITED,
+		.retry_after_s = (uint32_t)MIN((wait_ns + NS_PER_S - 1) / NS_PER_S, UINT32_MAX),
+		.route = so_far.route,
+	};
+}

@@ -1,0 +1,1 @@
+observe_sources = files('sampler.c', 'tap.c')
