@@ -45,8 +45,10 @@ struct connection *connection_heard(const redisAsyncContext *context, const void
 {
 	struct connection *connection = reply ? context->data : NULL;
 
-	if (connection)
+	if (connection) {
 		connection->silent_beats = 0;
+		connection->heard_ms = monotonic_ms();
+	}
 	return connection;
 }
 

@@ -26,6 +26,7 @@ struct connection {
 	struct event *timer;
 	bool open;
 	unsigned silent_beats;
+	int64_t heard_ms;
 	char problem[REDIS_PROBLEM_BYTES]; /* why it was last lost; never holds a password */
 };
 

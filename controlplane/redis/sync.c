@@ -21,12 +21,34 @@ struct redis_sync {
 	struct connection tracker;
 	struct mirror mirrors[ARRAY_LENGTH(keys)];
 	bool tracking;
+	int64_t read_ms;                      /* when every key was last known to have been read */
 	char outage[2 * REDIS_PROBLEM_BYTES]; /* empty while connected */
 };
 
 #define FOR_EACH_MIRROR(mirror, sync)                                    \
 	for (__typeof__ (&(sync)->mirrors[0])(mirror) = (sync)->mirrors; \
 	     (mirror) < (sync)->mirrors + ARRAY_LENGTH(keys); (mirror)++)
+
+static bool has_read_all(const struct redis_sync *sync)
+{
+	FOR_EACH_MIRROR (mirror, sync)
+		if (!mirror->loaded || mirror->read_problem[0])
+			return false;
+	return true;
+}
+
+static int64_t last_read_ms(const struct redis_sync *sync)
+{
+	return has_read_all(sync) ? sync->worker.heard_ms : sync->read_ms;
+}
+
+static void worker_heartbeat(struct connection *worker)
+{
+	struct redis_sync *sync = CONTAINER_OF(worker, struct redis_sync, worker);
+
+	sync->read_ms = last_read_ms(sync);
+	connection_ping(worker);
+}
 
 static void worker_opened(struct connection *worker)
 {
@@ -46,6 +68,7 @@ static void worker_lost(struct connection *worker)
 	bool is_news = !sync->outage[0];
 	char port[sizeof(" port 65535")] = "";
 
+	sync->read_ms = last_read_ms(sync);
 	if (worker->config->port)
 		snprintf(port, sizeof(port), " port %u", worker->config->port);
 	snprintf(sync->outage, sizeof(sync->outage),
@@ -162,7 +185,7 @@ struct redis_sync *redis_sync_create(struct event_base *loop, const struct redis
 				     struct list lists[LIST_COUNT],
 				     void (*progressed)(void *context), void *context)
 {
-	static const struct connection_role worker = {worker_opened, worker_lost, connection_ping,
+	static const struct connection_role worker = {worker_opened, worker_lost, worker_heartbeat,
 						      .retry_ms = 100};
 	static const struct connection_role tracker = {tracker_opened, tracker_lost,
 						       tracker_heartbeat, .retry_ms = 5000};
@@ -177,6 +200,7 @@ struct redis_sync *redis_sync_create(struct event_base *loop, const struct redis
 					&sync->worker, progressed,           .context = context};
 		mirror_start(&sync->mirrors[i], loop);
 	}
+	sync->read_ms = monotonic_ms();
 	connection_init(&sync->tracker, loop, config, &tracker);
 	connection_init(&sync->worker, loop, config, &worker);
 	return sync;
@@ -205,8 +229,8 @@ void redis_sync_visit_pending(const struct redis_sync *sync, enum list_id list,
 
 	FOR_EACH_MIRROR (mirror, sync)
 		if (mirror->list->id == list)
-			STAILQ_FOREACH (write, &mirror->writes, in_mirror)
-				visit(context, &write->change, mirror->origin);
+			STAILQ_FOREACH(write, &mirror->writes, in_mirror)
+	visit(context, &write->change, mirror->origin);
 }
 
 bool redis_sync_has_room(const struct redis_sync *sync)
@@ -243,10 +267,12 @@ bool redis_sync_is_tracking(const struct redis_sync *sync)
 
 bool redis_sync_is_current(const struct redis_sync *sync)
 {
-	FOR_EACH_MIRROR (mirror, sync)
-		if (!mirror->loaded || mirror->read_problem[0] || mirror->write_count)
-			return false;
-	return true;
+	return has_read_all(sync) && !redis_sync_pending_writes(sync);
+}
+
+int64_t redis_sync_age_ms(const struct redis_sync *sync)
+{
+	return monotonic_ms() - last_read_ms(sync);
 }
 
 static void add_warning(json_t *warnings, const char *text)

@@ -36,4 +36,6 @@ bool redis_sync_is_connected(const struct redis_sync *sync);
 bool redis_sync_is_tracking(const struct redis_sync *sync);
 /* Every key was read on this connection, none gives errors, and every change is written. */
 bool redis_sync_is_current(const struct redis_sync *sync);
+/* Since Redis last answered with every key read, or else since the start. */
+int64_t redis_sync_age_ms(const struct redis_sync *sync);
 void redis_sync_add_warnings(const struct redis_sync *sync, json_t *warnings);
