@@ -176,18 +176,25 @@ void list_scan_found(struct list *list, enum origin origin, struct span key, int
 		give_origin(list, entry, origin);
 }
 
-void list_scan_end(struct list *list, enum origin origin)
+bool list_scan_sweep(struct list *list, enum origin origin, uint32_t *slot, uint32_t most_slots)
 {
 	/* The counts spare a walk over millions of entries when nothing was removed. */
-	for (uint32_t slot = 0;
-	     slot < list->table.slot_count && list->scans[origin].found != list->scans[origin].held;
-	     slot++) {
-		struct entry *entry = table_at(&list->table, slot);
+	while (*slot < list->table.slot_count &&
+	       list->scans[origin].found != list->scans[origin].held) {
+		if (most_slots-- == 0)
+			return false;
 
+		struct entry *entry = table_at(&list->table, (*slot)++);
 		if (entry_has(entry, origin) && !scan_has_met(list, entry, origin) &&
 		    !entry->pins[origin])
 			take_origin(list, entry, origin);
 	}
+	return true;
+}
+
+void list_scan_end(struct list *list, enum origin origin)
+{
+	list_scan_sweep(list, origin, &(uint32_t){0}, UINT32_MAX);
 }
 
 void list_pin(struct list *list, struct span key, enum origin origin)

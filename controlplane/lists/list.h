@@ -71,6 +71,8 @@ const struct entry *list_next(const struct list *list, uint32_t *slot);
 void list_scan_begin(struct list *list, enum origin origin);
 void list_scan_found(struct list *list, enum origin origin, struct span key, int64_t until_ms);
 void list_scan_end(struct list *list, enum origin origin);
+/* The same in steps. Start `slot` at 0. Returns whether the scan has ended. */
+bool list_scan_sweep(struct list *list, enum origin origin, uint32_t *slot, uint32_t most_slots);
 
 /* Scans leave a key alone from a local change until Redis confirms it. Pins nest. */
 void list_pin(struct list *list, struct span key, enum origin origin);
