@@ -49,6 +49,7 @@
 	X(CONNECTIONS_CAPPED, "connections_capped", "requests refused by a cap per address")       \
 	X(CONNECTIONS_EVICTED, "connections_evicted", "idle or unfinished connections evicted")    \
 	X(CLIENT_TIMEOUTS, "client_timeouts", "clients that stopped sending or reading")           \
+	X(REQUESTS_CUT_OFF, "requests_cut_off", "admitted requests that outlasted timeouts.stop")  \
 	X(BACKEND_CONNECTS, "backend_connects", "backend connections started")                     \
 	X(BACKENDS_FULL, "backends_full", "requests refused for lack of a backend connection")     \
 	X(BACKEND_RETRIES, "backend_retries", "requests moved to another backend connection")      \

@@ -131,6 +131,7 @@ enum blacklist_action {
 	X(backend, 30000) /* for a backend to take or send more */                                 \
 	X(backend_idle,                                                                            \
 	  4000)           /* in the pool: shorter than common servers' own, so we close first */   \
+	X(stop, 10000)    /* for requests in flight, after SIGTERM */                              \
 	X(tunnel, 600000) /* for a byte either way on a WebSocket */
 
 struct policy_timeouts {

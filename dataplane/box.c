@@ -98,8 +98,24 @@ bool box_serve(struct box *box)
 	return box->serving;
 }
 
+static void finish_requests(struct box *box)
+{
+	struct counters total;
+
+	if (box->driver->kernel_lists)
+		kernel_lists_stand_down(box->driver->kernel_lists);
+	crew_stop(box->crew);
+	box_count(box, &total);
+	if (total.events[EVENT_REQUESTS_CUT_OFF])
+		log_warning(
+			"requests cut off by the stop: %llu; raise `timeouts.stop` to wait longer",
+			(unsigned long long)total.events[EVENT_REQUESTS_CUT_OFF]);
+}
+
 void box_release(struct box *box)
 {
+	if (box->serving)
+		finish_requests(box);
 	crew_destroy(box->crew);
 	if (box->driver)
 		box->driver->close(box->driver);

@@ -20,7 +20,7 @@ struct box {
 /* Takes over `policy`. Logs one line and returns false on failure; so does box_serve. */
 bool box_configure(struct box *box, const struct settings *settings, struct policy *policy);
 bool box_serve(struct box *box);
-/* Stops the lcores and gives back the ports, however far the box got. */
+/* Finishes requests in flight and gives back the ports, however far the box got. */
 void box_release(struct box *box);
 
 /* The lists' edits, applied to the kernel's copies too. See admit/lists.h. */

@@ -95,6 +95,7 @@ def shop_config(lab: Lab, routes: Sequence[Json] = (), service: Json | None = No
         "ports": port_configs(lab),
         "control": {"socket": str(lab.directory / "control.sock"),
                     "state_dir": str(lab.directory / "state")},
+        "timeouts": {"stop": "1ms"},  # or a lab's end would wait for what a test left open
         "pools": [{"name": "shop", "servers": list(servers) or
                    [endpoint(lab.backends[0], addresses.BACKEND_PORT)]}],
         "services": [merged(shop, {"routes": list(routes) or None, **(service or {})})],

@@ -164,6 +164,13 @@ void engine_advance(struct engine *engine, uint64_t now_ns)
 	settle(engine);
 }
 
+bool engine_wind_down(struct engine *engine, uint64_t now_ns)
+{
+	engine->network.now_ns = now_ns;
+	engine->is_stopping = true;
+	return proxy_wind_down(engine->proxy);
+}
+
 uint64_t engine_next_deadline(const struct engine *engine)
 {
 	uint64_t tcp_ns = tcp_next_deadline(&engine->tcp);

@@ -57,5 +57,11 @@ void engine_receive(struct engine *engine, struct frame *frames, unsigned count,
 /* Does what is due. Cheap when nothing is, so a polling driver calls it on every turn. */
 void engine_advance(struct engine *engine, uint64_t now_ns);
 
+/*
+ * Called on every turn once the box is to stop. From the first call SYNs are reset, and connections
+ * end with their requests. True once none is left; `timeouts.stop` resets those that last longer.
+ */
+bool engine_wind_down(struct engine *engine, uint64_t now_ns);
+
 /* When engine_advance may next have work, for a driver that sleeps or skips time. */
 uint64_t engine_next_deadline(const struct engine *engine);

@@ -22,6 +22,7 @@ struct engine {
 	const struct reload *reload; /* the latest, or NULL; and so for the next */
 	const struct departed *departed;
 	struct sampler sampler;
+	bool is_stopping;
 	struct door door;
 	struct spent_cookies spent;
 	struct visit visits[ENGINE_MAX_BURST];

@@ -71,6 +71,14 @@ static bool verify(struct engine *engine, const struct visit *visit)
 	return LIKELY(segment_verify(&visit->packet, &reason)) || drop(engine, reason);
 }
 
+OUT_OF_LINE static void reset_syns(struct engine *engine, struct visit *const *syns, unsigned count)
+{
+	for (unsigned i = 0; i < count; i++) {
+		drop(engine, DROP_CLOSED_PORT);
+		segment_reply_reset(&syns[i]->packet, &syns[i]->segment);
+	}
+}
+
 ONE_PIECE void stage_answer_syns(struct engine *engine, struct visit_list *syns)
 {
 	unsigned sound = 0;
@@ -78,7 +86,10 @@ ONE_PIECE void stage_answer_syns(struct engine *engine, struct visit_list *syns)
 	for (unsigned i = 0, count = syns->count; i < count; i++)
 		if (verify(engine, syns->each[i]))
 			syns->each[sound++] = syns->each[i];
-	door_answer_syns(&engine->door, syns->each, sound);
+	if (UNLIKELY(engine->is_stopping))
+		reset_syns(engine, syns->each, sound);
+	else
+		door_answer_syns(&engine->door, syns->each, sound);
 }
 
 /* Any lcore can answer a SYN. Everything else about a flow is known to one lcore alone. */

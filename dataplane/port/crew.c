@@ -100,16 +100,22 @@ struct crew *crew_create(struct driver *driver, const struct engine_settings *en
 	return crew;
 }
 
+void crew_stop(struct crew *crew)
+{
+	atomic_store(&crew->shared.unfinished_lcores, crew->running);
+	atomic_store(&crew->shared.stopping, true);
+	for (uint8_t i = 0; i < crew->running && crew->driver->wake; i++)
+		crew->driver->wake(crew->lcores[i]);
+	for (uint8_t i = 0; i < crew->running; i++)
+		pthread_join(crew->threads[i], NULL);
+	crew->running = 0;
+}
+
 void crew_destroy(struct crew *crew)
 {
 	if (!crew)
 		return;
-	atomic_store(&crew->shared.stopping, true);
-	for (uint8_t i = 0; i < crew->running; i++) {
-		if (crew->driver->wake)
-			crew->driver->wake(crew->lcores[i]);
-		pthread_join(crew->threads[i], NULL);
-	}
+	crew_stop(crew);
 	for (uint8_t i = 0; i < crew->shared.settings->lcore_count && crew->lcores[i]; i++)
 		engine_destroy(crew->lcores[i]->engine);
 	table_free(crew->shared.readers);

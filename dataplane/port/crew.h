@@ -14,6 +14,8 @@ bool crew_reserve_cpus(const struct settings *settings);
 /* `engine` has what all engines share; the rest is filled in for each. NULL when memory is short.
  */
 struct crew *crew_create(struct driver *driver, const struct engine_settings *engine);
+/* Returns once the requests in flight are finished, or `timeouts.stop` has passed. */
+void crew_stop(struct crew *crew);
 /* Stops the lcores first. */
 void crew_destroy(struct crew *crew);
 

@@ -17,6 +17,7 @@ struct lcore_shared {
 	const struct settings *settings;
 	struct rte_rcu_qsbr *readers; /* of the lists; an lcore's number is its id there */
 	atomic_bool stopping;
+	atomic_uint unfinished_lcores; /* once stopping: those that still have connections */
 };
 
 /* The first member of a driver's own lcore. The crew fills it in. */
@@ -28,8 +29,13 @@ struct lcore {
 	uint8_t port_count;
 	bool shares_cpu;
 	bool crowds_a_ring; /* another lcore is falling behind what we give it */
+	bool has_finished;
+	uint64_t leaves_at_ns;
 	struct counters counters;
 };
+
+/* A turn's share of stopping. False once every lcore has finished its requests. */
+bool lcore_winds_down(struct lcore *lcore, uint64_t now_ns);
 
 /*
  * `take_turn` handles one burst from every source and returns whether any had frames. `rest` is
@@ -44,7 +50,13 @@ lcore_loop(struct lcore *lcore, bool (*take_turn)(struct lcore *lcore, uint64_t 
 	uint64_t now_ns = clock_now_ns();
 	uint64_t last_busy_ns = now_ns;
 
-	while (!atomic_load_explicit(&shared->stopping, memory_order_relaxed)) {
+	for (;;) {
+		if (UNLIKELY(atomic_load_explicit(&shared->stopping, memory_order_acquire))) {
+			if (!lcore_winds_down(lcore, now_ns))
+				return;
+			may_rest = false; /* nothing would wake it when the others finish */
+		}
+
 		uint64_t start_ns = now_ns;
 		bool busy = take_turn(lcore, start_ns);
 

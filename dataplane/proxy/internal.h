@@ -4,6 +4,17 @@
 #include "proxy/proxy.h"
 #include "proxy/roster.h"
 
+/* How long a stopping proxy waits for a request that may already be on the wire. */
+#define PROXY_STOP_GRACE_MS 100
+
+struct proxy_stop {
+	bool has_begun; /* every reply ends its connection */
+	bool is_closed; /* no connection opens */
+	bool has_ended;
+	uint64_t closes_at_ns;
+	uint64_t ends_at_ns;
+};
+
 struct proxy {
 	struct tcp_stack *tcp;
 	struct network *network;
@@ -16,6 +27,7 @@ struct proxy {
 	struct succession *succession; /* the latest, or NULL */
 	uint32_t sessions_to_sweep;
 	uint8_t generation; /* counts reloads */
+	struct proxy_stop stop;
 	struct relay_context relaying;
 	struct roster roster;
 	struct upstreams upstreams;

@@ -1,3 +1,3 @@
 proxy_sources = files(
 	'answer.c', 'backend.c', 'cap.c', 'held_body.c', 'proxy.c', 'relay.c', 'request.c', 'roster.c',
-	'section.c', 'session.c', 'succession.c', 'timeouts.c', 'upstream.c')
+	'section.c', 'session.c', 'stop.c', 'succession.c', 'timeouts.c', 'upstream.c')

@@ -50,6 +50,8 @@ struct tcp_endpoint *proxy_open(struct proxy *proxy, const struct policy_service
 {
 	uint32_t address_slot = roster_address_slot(&proxy->roster, peer);
 
+	if (UNLIKELY(proxy->stop.is_closed))
+		return NULL;
 	if (cap_refuses_connection(proxy, service, peer, address_slot)) {
 		count_event(proxy->network->counters, EVENT_CONNECTIONS_CAPPED);
 		return NULL;

@@ -44,5 +44,8 @@ void proxy_run(struct proxy *proxy);
 void proxy_switch_policy(struct proxy *proxy, struct succession *succession, struct judge *judge);
 bool proxy_update_some_sessions(struct proxy *proxy);
 
+/* See engine_wind_down. */
+bool proxy_wind_down(struct proxy *proxy);
+
 void proxy_expire_timers(struct proxy *proxy);
 uint64_t proxy_next_deadline(const struct proxy *proxy);

@@ -221,6 +221,7 @@ bool request_step_head(struct proxy *proxy, struct session *session)
 	if (!tcp_is_sending(&session->tcp))
 		pace_restart(&session->pace, &session->tcp);
 	note_head(session, &http);
+	exchange->keep_alive &= !proxy->stop.has_begun;
 	enum held_state body = held_body_scan(&exchange->held, &session->tcp.receive.bytes);
 	if (body == HELD_MALFORMED || (body == HELD_PARTIAL && tcp_input_has_ended(&session->tcp)))
 		return refuse_unreadable(proxy, session, REPLY_INVALID);

@@ -71,9 +71,24 @@ static uint64_t patience_ns(const struct policy_timeouts *timeouts, enum session
 	return milliseconds[wait] * NS_PER_MS;
 }
 
+/* A stop waits long only for requests. */
+static uint64_t patience_of_a_stop_ns(const struct session *session)
+{
+	if (session->wait == WAIT_NEXT_REQUEST)
+		return PROXY_STOP_GRACE_MS * NS_PER_MS;
+	if (session->wait == WAIT_TUNNEL ||
+	    (session->phase == PHASE_CLOSING && !session->owes_reply))
+		return NS_PER_S;
+	return NEVER_NS;
+}
+
 static uint64_t deadline_ns(const struct proxy *proxy, const struct session *session)
 {
-	return session->waiting_since_ns + patience_ns(&proxy->policy->timeouts, session->wait);
+	uint64_t wait_ns = patience_ns(&proxy->policy->timeouts, session->wait);
+
+	if (UNLIKELY(proxy->stop.has_begun))
+		wait_ns = MIN(wait_ns, patience_of_a_stop_ns(session));
+	return session->waiting_since_ns + wait_ns;
 }
 
 static bool client_is_stalling(enum session_wait wait)

@@ -184,3 +184,8 @@ void kernel_lists_watch(struct kernel_lists *lists, const struct prefix *watched
 	}
 	lists->state->is_watching = watched != NULL;
 }
+
+void kernel_lists_stand_down(struct kernel_lists *lists)
+{
+	lists->state->is_serving = false;
+}

@@ -36,6 +36,8 @@ void kernel_lists_publish_spare(struct kernel_lists *lists, enum list_id list);
 
 /* Once the lists are complete: the gate starts to drop, and to answer SYNs. */
 void kernel_lists_enforce(struct kernel_lists *lists);
+/* Leaves every frame to the engine again. */
+void kernel_lists_stand_down(struct kernel_lists *lists);
 
 /* Tells the gate which listeners' services are dry runs. The listeners are those of its plan. */
 void kernel_lists_spare_dry_runs(struct kernel_lists *lists, const struct policy *policy);

@@ -399,6 +399,17 @@ void box_oversleep(struct box *box, uint64_t duration_ns)
 	box_run_until(box, box->now_ns);
 }
 
+bool box_wind_down(struct box *box)
+{
+	bool finished = true;
+
+	for (unsigned i = 0; i < box->options.lcores; i++) {
+		finished &= engine_wind_down(box->lcores[i].engine, box->now_ns);
+		advance(box, &box->lcores[i]);
+	}
+	return finished;
+}
+
 void box_starve(struct box *box, bool starved)
 {
 	box->starved = starved;

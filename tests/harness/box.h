@@ -56,6 +56,9 @@ void box_run_until(struct box *box, uint64_t time_ns);
 /* Moves the time on in one jump, as for lcores that lost their CPU. */
 void box_oversleep(struct box *box, uint64_t duration_ns);
 
+/* As a stopping driver does on each turn. True once every engine has finished. */
+bool box_wind_down(struct box *box);
+
 /* While starved, the ports have no buffers for frames to send. */
 void box_starve(struct box *box, bool starved);
 void box_set_sold_out(struct box *box, const char *item, bool sold_out);
