@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "common/log.h"
+#include "controlplane/metrics/metrics.h"
 #include "controlplane/server.h"
 
 #define TICK_MS 100
@@ -107,6 +108,8 @@ void controlplane_run(const struct inheritance *inheritance)
 	replay_journal(&plane);
 	advance(&plane);
 	server_start(&plane, inheritance->cli_listener);
+	if (inheritance->metrics_listener >= 0)
+		metrics_start(&plane, inheritance->metrics_listener);
 	repeat(plane.loop, TICK_MS, on_tick, &plane);
 	repeat(plane.loop, CHECK_MS, on_check, &plane.feeder);
 	event_base_dispatch(plane.loop);

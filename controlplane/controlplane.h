@@ -12,6 +12,7 @@ struct inheritance {
 	const struct config *config;
 	const char *dataplane_path;
 	int cli_listener;
+	int metrics_listener; /* or -1 */
 	/* A file in memory, with the CLI's changes that Redis does not have. */
 	int journal;
 	void (*serving)(void);

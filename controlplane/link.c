@@ -27,6 +27,7 @@ struct link {
 	struct event *connect_timer;
 	struct event *flush_event;
 	STAILQ_HEAD(, question) questions;
+	int64_t progressed_at_ms;
 	struct message_header batch_header;
 	char batch[BATCH_BYTES];
 };
@@ -87,9 +88,24 @@ bool link_ask(struct link *link, enum message_type question, link_answer_handler
 
 	struct question *asked = NEW(struct question);
 	*asked = (struct question){.type = question, .handler = handler, .context = context};
+	if (STAILQ_EMPTY(&link->questions))
+		link->progressed_at_ms = monotonic_ms();
 	STAILQ_INSERT_TAIL(&link->questions, asked, in_link);
 	link_send(link, question, 0);
 	return true;
+}
+
+int64_t link_silence_ms(const struct link *link)
+{
+	return STAILQ_EMPTY(&link->questions) ? 0 : monotonic_ms() - link->progressed_at_ms;
+}
+
+/* Only a backlog that shrinks shows a reader: the kernel takes a few bytes by itself. */
+static void on_output_changed(struct evbuffer *output, const struct evbuffer_cb_info *change,
+			      void *link)
+{
+	if (change->n_deleted > 0 && evbuffer_get_length(output) > 0)
+		((struct link *)link)->progressed_at_ms = monotonic_ms();
 }
 
 static void answer_oldest(struct link *link, const void *answer)
@@ -97,6 +113,7 @@ static void answer_oldest(struct link *link, const void *answer)
 	struct question *question = STAILQ_FIRST(&link->questions);
 
 	STAILQ_REMOVE_HEAD(&link->questions, in_link);
+	link->progressed_at_ms = monotonic_ms();
 	question->handler(question->context, answer);
 	free(question);
 }
@@ -164,6 +181,7 @@ static void connect_link(struct link *link)
 							descriptor, BEV_OPT_CLOSE_ON_FREE));
 	bufferevent_setcb(link->stream, on_readable, NULL, on_closed, link);
 	bufferevent_set_max_single_write(link->stream, WRITE_BYTES);
+	must_have(evbuffer_add_cb(bufferevent_get_output(link->stream), on_output_changed, link));
 	bufferevent_enable(link->stream, EV_READ);
 
 	write_header(link, MESSAGE_CONFIGURE, 0,

@@ -25,3 +25,6 @@ void link_send_entry(struct link *link, enum message_type type, enum list_id lis
 /* GET_STATE or GET_COUNTERS. False between connections; the handler is then never called. */
 bool link_ask(struct link *link, enum message_type question, link_answer_handler *handler,
 	      void *context);
+
+/* For how long the dataplane has owed an answer without working through the messages before it. */
+int64_t link_silence_ms(const struct link *link);

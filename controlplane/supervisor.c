@@ -9,6 +9,7 @@
 
 #include "common/log.h"
 #include "controlplane/controlplane.h"
+#include "controlplane/metrics/listener.h"
 #include "controlplane/sockets.h"
 
 #define DATAPLANE_PROGRAM "rushgate-dataplane"
@@ -192,6 +193,15 @@ static void take_signals(sigset_t *signals)
 	signal(SIGPIPE, SIG_IGN);
 }
 
+/* Held here, so that a health check waits for the next control plane rather than failing. */
+static bool open_metrics(struct inheritance *inheritance)
+{
+	const struct socket_address *address = &inheritance->config->metrics;
+
+	inheritance->metrics_listener = address->port ? listener_open(address) : -1;
+	return !address->port || inheritance->metrics_listener >= 0;
+}
+
 int supervisor_run(const struct config *config, const char *socket_path)
 {
 	char dataplane_path[PRIVATE_PATH_BYTES];
@@ -206,12 +216,16 @@ int supervisor_run(const struct config *config, const char *socket_path)
 	if (supervisor.inheritance.cli_listener < 0)
 		return EXIT_FAILURE;
 	supervisor.inheritance.journal = memfd_create("rushgate-journal", MFD_CLOEXEC);
-	if (directory_create(config->state_dir, "control.state_dir"))
+	if (open_metrics(&supervisor.inheritance) &&
+	    directory_create(config->state_dir, "control.state_dir"))
 		supervisor.dataplane_listener =
 			socket_listen_private(config->state_dir, dataplane_path);
 	if (supervisor.dataplane_listener >= 0)
 		exit_status = supervise(&supervisor);
 
+	/* Health checks are refused from the control plane's end on, while traffic still drains. */
+	if (supervisor.inheritance.metrics_listener >= 0)
+		close(supervisor.inheritance.metrics_listener);
 	for (enum part part = 0; part < PART_COUNT; part++)
 		stop(&supervisor, part);
 	unlink(socket_path);

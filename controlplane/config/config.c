@@ -40,6 +40,16 @@ static void read_socket_path(const struct value *value, void *field)
 	read_path(value, field);
 }
 
+/* The kernel serves this one, so unlike a service's it may be a wildcard. */
+static void read_metrics_address(const struct value *value, void *field)
+{
+	if (!socket_address_parse(span_of(value_text(value)), field))
+		value_fail(value,
+			   "\"%.80s\" is not a numeric address with a port; write it like "
+			   "\"127.0.0.1:9470\", \"0.0.0.0:9470\" or \"[::1]:9470\"",
+			   value_text(value));
+}
+
 static void read_blacklist_action(const struct value *value, void *unused)
 {
 	(void)unused;
@@ -68,7 +78,7 @@ static void read_policy_section(const struct value *value, void *unused)
 static const struct key control_keys[] = {
 	{"socket", read_socket_path, .offset = offsetof(struct config, socket_path)},
 	{"state_dir", read_path, .offset = offsetof(struct config, state_dir)},
-	{.name = "metrics"},
+	{"metrics", read_metrics_address, .offset = offsetof(struct config, metrics)},
 	{0},
 };
 

@@ -44,6 +44,7 @@ struct config {
 	struct policy *policy;
 	char *socket_path;
 	char *state_dir;
+	struct socket_address metrics; /* port 0: none */
 	struct redis_config redis;
 	struct list_config blacklist;
 	struct list_config allowlist;

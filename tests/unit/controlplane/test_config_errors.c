@@ -29,6 +29,7 @@ static void mistaken_keys_are_named_with_their_line(void **state)
 		       ":5: sizes: unknown key \"colour\"; the keys here are head_bytes,");
 	assert_refused(WITH("sizes: {}\nsizes: {}"), ":5: sizes: already given on line 4");
 	assert_refused(WITH("redis: {url:redis://:hunter2@cache}"), "\"url\" runs into its value");
+	assert_refused(WITH("control: {metrics: ':9470'}"), "control.metrics: \":9470\" is not");
 	assert_refused(PORTS POOLS, "\"services\" is missing");
 	assert_refused(WITH_LIMIT("per: ip, rate: "), ":3: services.limits: \"rate\" is missing");
 }
@@ -37,7 +38,6 @@ static void later_versions_keys_are_never_ignored(void **state)
 {
 	static const char *const cases[] = {
 		WITH("secret_file: s"),
-		WITH("control: {metrics: x}"),
 		WITH("redis: {url: 'redis://a', stock_key: s}"),
 		WITH("blacklist: {action: disguise}"),
 		WITH("responses: {not_open: {status: 403}}"),
