@@ -39,24 +39,19 @@ VERIFIED_ALONE int ownership_of(uint32_t port, uint64_t high, uint64_t low)
 	return GATE_FOREIGN;
 }
 
-enum listening {
-	NOT_LISTENING,
-	LISTENING,
-	LISTENING_BY_ROUTE,
-	LISTENING_KINDS = 4, /* find_listener adds the listener's index, times this */
-};
-
 VERIFIED_ALONE int find_listener(uint64_t high, uint64_t low, uint32_t tcp_port)
 {
-	for (int i = 0; i < GATE_MAX_LISTENERS && rules.listeners[i].port != 0; i++) {
-		const volatile struct gate_listener *listener = &rules.listeners[i];
+	const volatile struct gate_state *now = element_of(&state, 0);
 
-		if (listener->port == tcp_port && listener->address.low == low &&
-		    listener->address.high == high)
-			return i * LISTENING_KINDS +
-			       (listener->needs_a_route ? LISTENING_BY_ROUTE : LISTENING);
-	}
-	return NOT_LISTENING;
+	if (!now)
+		return GATE_NOT_LISTENING;
+
+	const volatile struct gate_listener *listeners = now->listeners[now->live_listeners & 1];
+	for (int i = 0; i < GATE_MAX_LISTENERS && listeners[i].port != 0; i++)
+		if (listeners[i].port == tcp_port && listeners[i].address.low == low &&
+		    listeners[i].address.high == high)
+			return listeners[i].listening;
+	return GATE_NOT_LISTENING;
 }
 
 /* A frame can go only one way, so one that both need passes to the host and is copied. */
@@ -148,13 +143,6 @@ INLINE int sort_other_tcp(uint32_t port, const struct headers *headers, uint16_t
 	return XDP_PASS;
 }
 
-INLINE bool is_dry_run(uint32_t listener)
-{
-	const volatile struct gate_state *now = element_of(&state, 0);
-
-	return now && now->dry_run_listeners >> listener % GATE_MAX_LISTENERS & 1;
-}
-
 INLINE int sort_tcp(struct xdp_md *frame, uint32_t port, const struct headers *headers)
 {
 	const volatile struct gate_port *own = port ? &rules.ports[1] : &rules.ports[0];
@@ -163,16 +151,16 @@ INLINE int sort_tcp(struct xdp_md *frame, uint32_t port, const struct headers *h
 	bool is_syn = tcp && (tcp->flags & (TCP_FIN | TCP_SYN | TCP_RST | TCP_ACK)) == TCP_SYN;
 	uint32_t found =
 		find_listener(headers->destination.high, headers->destination.low, tcp_port);
-	enum listening listening = found % LISTENING_KINDS;
+	enum gate_listening listening = found & ~GATE_DRY_RUN;
 
-	if (listening == NOT_LISTENING)
+	if (listening == GATE_NOT_LISTENING || (listening == GATE_LISTENING_NO_MORE && is_syn))
 		return sort_other_tcp(port, headers, tcp_port);
 
 	enum standing standing = standing_of(headers->source, headers->destination);
-	if (standing == STANDING_BLOCKED && !is_dry_run(found / LISTENING_KINDS))
+	if (standing == STANDING_BLOCKED && !(found & GATE_DRY_RUN))
 		return counted(GATE_DROPPED, XDP_DROP);
-	if (standing == STANDING_CLEAR && is_syn && own->answers_syns && listening == LISTENING &&
-	    !headers->is_for_group)
+	if (standing == STANDING_CLEAR && is_syn && own->answers_syns &&
+	    listening == GATE_LISTENING && !headers->is_for_group)
 		return answer_syn(frame, headers->link_bytes, headers->type == ETH_P_IP, own->mtu);
 	return XDP_REDIRECT;
 }

@@ -10,7 +10,7 @@
 #define GATE_MAX_PORTS 2
 #define GATE_MAX_QUEUES 256 /* on a port */
 #define GATE_MAX_ADDRESSES 16
-#define GATE_MAX_LISTENERS 64
+#define GATE_MAX_LISTENERS 128 /* a policy's, and those that reloads have removed */
 
 /* A 128-bit number in host byte order. IPv4 is held as ::ffff:a.b.c.d. */
 struct gate_address {
@@ -34,11 +34,18 @@ struct gate_port {
 	bool answers_syns;
 };
 
+enum gate_listening {
+	GATE_NOT_LISTENING,
+	GATE_LISTENING,
+	GATE_LISTENING_BY_ROUTE, /* a reply may go to a gateway, whose MAC only the engine knows */
+	GATE_LISTENING_NO_MORE,  /* removed by a reload, while connections remain */
+	GATE_DRY_RUN = 4,        /* a bit beside those: blacklisted clients are let in */
+};
+
 struct gate_listener {
 	struct gate_address address;
-	uint16_t port;      /* 0 after the last listener */
-	bool needs_a_route; /* a reply may have to go to a gateway, whose MAC only the engine knows
-			     */
+	uint16_t port; /* 0 after the last listener */
+	uint8_t listening;
 };
 
 enum gate_list {
@@ -57,7 +64,6 @@ struct gate_table {
 /* Fixed when the program is loaded. */
 struct gate_rules {
 	struct gate_port ports[GATE_MAX_PORTS];
-	struct gate_listener listeners[GATE_MAX_LISTENERS];
 	struct gate_table tables[GATE_LIST_COUNT];
 	uint32_t line_count; /* of all the tables */
 	uint64_t list_secrets[2];
@@ -69,7 +75,6 @@ struct gate_rules {
 	uint16_t window;
 	uint16_t longest_frame;
 	uint8_t window_shift;
-	bool drops_blacklisted;
 };
 
 /*
@@ -115,8 +120,10 @@ struct gate_state {
 	uint32_t is_watching; /* a capture runs: the engine must see all that `watched` sends */
 	uint32_t live[GATE_LIST_COUNT];
 	struct gate_edition editions[GATE_LIST_COUNT][2];
-	uint64_t dry_run_listeners; /* a bit for each whose blacklisted clients are let in */
 	struct gate_address watched, watched_mask;
+	uint32_t drops_blacklisted;
+	uint32_t live_listeners; /* a reload fills the other half, and then turns to it */
+	struct gate_listener listeners[2][GATE_MAX_LISTENERS];
 };
 
 enum gate_counter {

@@ -153,7 +153,7 @@ INLINE enum standing standing_of(struct gate_address source, struct gate_address
 		return STANDING_OPEN;
 	if (now->is_watching && (is_watched(now, source) || is_watched(now, destination)))
 		return STANDING_OPEN;
-	if (!rules.drops_blacklisted)
+	if (!now->drops_blacklisted)
 		return STANDING_CLEAR;
 
 	uint32_t turns = now->turns;

@@ -14,6 +14,7 @@
 
 #define MESSAGE_VERSION 1
 #define MESSAGE_MAX_BYTES (32u << 20)
+#define MESSAGE_PROBLEM_BYTES 512
 
 /* Entries of the first two are `struct prefix` without host bits. An item is a length byte and
  * text. */
@@ -25,8 +26,7 @@ enum list_id {
 };
 
 enum message_type {
-	/* `struct settings`, then `struct policy`. A dataplane that already has them keeps its own.
-	 */
+	/* `struct settings`, then `struct policy`. A running dataplane keeps its own settings. */
 	MESSAGE_CONFIGURE = 1,
 	/* Entries for the live list. Adding one twice, or removing an absent one, does nothing. */
 	MESSAGE_ADD,
@@ -42,6 +42,13 @@ enum message_type {
 	MESSAGE_STATE, /* `struct dataplane_state` */
 	MESSAGE_GET_COUNTERS,
 	MESSAGE_COUNTERS, /* `struct counters`, summed over lcores */
+	/* `struct policy`. Answered once it is in force on every lcore, or has been refused. */
+	MESSAGE_RELOAD,
+	MESSAGE_RELOADED, /* `struct reload_outcome` */
+};
+
+struct reload_outcome {
+	char problem[MESSAGE_PROBLEM_BYTES]; /* empty, or why nothing has changed */
 };
 
 struct message_header {

@@ -257,5 +257,6 @@ void counters_renumber(struct counters *counters, const struct succession *succe
 	keep_removed_requests(counters, succession);
 	RENUMBER(counters->of_removed_routes, &succession->services);
 	RENUMBER(counters->requests, &succession->routes);
+	RENUMBER(counters->dry_run, &succession->routes);
 	RENUMBER(counters->servers, &succession->servers);
 }

@@ -98,6 +98,72 @@ bool box_serve(struct box *box)
 	return box->serving;
 }
 
+static bool can_follow(const struct box *box, const struct policy *policy,
+		       char problem[MESSAGE_PROBLEM_BYTES])
+{
+	for (unsigned i = 0; i < policy->server_count; i++) {
+		if (!settings_route(&box->settings, &policy->servers[i].address,
+				    &(struct next_hop){0})) {
+			snprintf(problem, MESSAGE_PROBLEM_BYTES,
+				 "no running port reaches one of the servers; restart");
+			return false;
+		}
+	}
+	return !box->driver->can_follow || box->driver->can_follow(policy, problem);
+}
+
+static void tell_driver(struct box *box, const struct departed *departed)
+{
+	box->keeps_former_listeners = departed->listener_count > 0;
+	if (box->driver->follow)
+		box->driver->follow(box->driver, &box->settings, box->policy, departed);
+}
+
+static bool change_policy(struct box *box, struct policy *policy,
+			  char problem[MESSAGE_PROBLEM_BYTES])
+{
+	struct reload *reload = reload_prepare(box->reload, box->policy, box->judge, policy,
+					       box->settings.lcore_count);
+
+	if (!reload) {
+		snprintf(problem, MESSAGE_PROBLEM_BYTES,
+			 "the dataplane has no memory for a second policy; free some");
+		return false;
+	}
+	box->reload = reload;
+	box->policy = policy;
+	/* First, so that a new server's first answer reaches the engine. */
+	tell_driver(box, &reload->succession.departed);
+	crew_reload(box->crew, reload);
+	judge_destroy(box->judge);
+	box->judge = reload->judge;
+	return true;
+}
+
+/* Frees former policies, and gives removed listeners' ports back, once no session needs them. */
+static void clear_up_after_reloads(struct box *box)
+{
+	if (!box->reload || !reload_collect(box->reload) || !box->keeps_former_listeners)
+		return;
+
+	struct departed servers_only = box->reload->succession.departed;
+	servers_only.listener_count = 0;
+	tell_driver(box, &servers_only);
+}
+
+bool box_reload(struct box *box, struct policy *policy, char problem[MESSAGE_PROBLEM_BYTES])
+{
+	bool is_same = span_equal((struct span){(char *)policy, policy_bytes(policy)},
+				  (struct span){(char *)box->policy, policy_bytes(box->policy)});
+
+	if (!is_same && can_follow(box, policy, problem) && change_policy(box, policy, problem)) {
+		clear_up_after_reloads(box);
+		return true;
+	}
+	free(policy);
+	return is_same;
+}
+
 static void finish_requests(struct box *box)
 {
 	struct counters total;
@@ -123,6 +189,7 @@ void box_release(struct box *box)
 		judge_destroy(box->judge);
 	if (box->lists)
 		lists_destroy(box->lists);
+	reload_destroy(box->reload);
 	free(box->policy);
 }
 
@@ -160,6 +227,7 @@ void box_publish_spare(struct box *box, enum list_id list)
 
 void box_watch(struct box *box)
 {
+	clear_up_after_reloads(box);
 	if (!box->serving || box->warning == warnings[0].text)
 		return;
 	struct counters total;

@@ -13,6 +13,8 @@ struct box {
 	struct lists *lists;
 	struct judge *judge;
 	struct crew *crew;
+	struct reload *reload; /* the latest, or NULL */
+	bool keeps_former_listeners;
 	bool serving;
 	const char *warning; /* NULL while all is well on the wire */
 };
@@ -20,6 +22,11 @@ struct box {
 /* Takes over `policy`. Logs one line and returns false on failure; so does box_serve. */
 bool box_configure(struct box *box, const struct settings *settings, struct policy *policy);
 bool box_serve(struct box *box);
+/*
+ * Takes over `policy`, and returns once it is in force on every lcore. On failure it changes
+ * nothing, and says why.
+ */
+bool box_reload(struct box *box, struct policy *policy, char problem[MESSAGE_PROBLEM_BYTES]);
 /* Finishes requests in flight and gives back the ports, however far the box got. */
 void box_release(struct box *box);
 

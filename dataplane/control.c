@@ -71,24 +71,48 @@ static enum outcome answer(const struct peer *peer, enum message_type type, void
 	return outcome == CARRY_ON ? transfer(peer, POLLOUT, body, length) : outcome;
 }
 
+/* For the caller to free. NULL for a bad one. */
+static struct policy *copy_policy(struct span body)
+{
+	struct policy *policy = body.length >= sizeof(*policy) ? malloc(body.length) : NULL;
+
+	if (policy && validate_policy(memcpy(policy, body.data, body.length), body.length))
+		return policy;
+	free(policy);
+	return NULL;
+}
+
 static enum outcome configure(struct box *box, struct span body)
 {
+	char problem[MESSAGE_PROBLEM_BYTES];
 	struct settings settings;
 
-	if (body.length < sizeof(settings) + sizeof(struct policy))
+	if (body.length < sizeof(settings))
 		return BAD_MESSAGE;
 	memcpy(&settings, body.data, sizeof(settings));
-	body = span_after(body, sizeof(settings));
 
-	struct policy *policy = malloc(body.length);
+	struct policy *policy = validate_settings(&settings)
+					? copy_policy(span_after(body, sizeof(settings)))
+					: NULL;
 	if (!policy)
 		return BAD_MESSAGE;
-	memcpy(policy, body.data, body.length);
-	bool valid = validate_settings(&settings) && validate_policy(policy, body.length);
-	if (valid && !box->policy)
+	if (!box->policy)
 		return box_configure(box, &settings, policy) ? CARRY_ON : BOX_FAILED;
-	free(policy);
-	return valid ? CARRY_ON : BAD_MESSAGE;
+	/* The policies differ if the last control plane ended in the middle of a reload. */
+	if (!box_reload(box, policy, problem))
+		log_error("keeping the policy that is in force: %s", problem);
+	return CARRY_ON;
+}
+
+static enum outcome reload(const struct peer *peer, struct span body)
+{
+	struct policy *policy = peer->box->policy ? copy_policy(body) : NULL;
+	struct reload_outcome outcome = {0};
+
+	if (!policy)
+		return BAD_MESSAGE;
+	box_reload(peer->box, policy, outcome.problem);
+	return answer(peer, MESSAGE_RELOADED, &outcome, sizeof(outcome));
 }
 
 static enum outcome edit_prefixes(struct box *box, enum list_id list, enum list_edit edit,
@@ -188,6 +212,8 @@ static enum outcome handle(struct peer *peer, const struct message_header *heade
 	switch (header->type) {
 	case MESSAGE_CONFIGURE:
 		return configure(peer->box, body);
+	case MESSAGE_RELOAD:
+		return reload(peer, body);
 	case MESSAGE_ADD:
 	case MESSAGE_REMOVE:
 	case MESSAGE_SNAPSHOT_BEGIN:

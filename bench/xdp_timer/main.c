@@ -51,13 +51,13 @@ static void load_gate(struct gate *gate, const struct crowd *crowd)
 
 	if (!config)
 		errx(1, "%s", error.message);
-	gate_plan(&rules, &config->settings, config->policy);
+	gate_plan(&rules, &config->settings);
 	memcpy(rules.ports[0].mac, (const uint8_t[]){SERVER_MAC}, ETHER_ADDR_LEN);
 	rules.ports[0].answers_syns = true;
 	if (!gate_load(gate, &rules))
 		exit(1);
 
-	kernel_lists_befriend(&gate->lists, &config->settings, config->policy);
+	gate_follow(gate, &config->settings, config->policy, NULL);
 	for (size_t i = 0; i < config->allowlist.entries.count; i++)
 		kernel_lists_edit(&gate->lists, LIST_ALLOWLIST, LIST_ADD,
 				  &config->allowlist.entries.prefixes[i]);

@@ -173,6 +173,21 @@ void crew_synchronize(struct crew *crew)
 		usleep(SYNCHRONIZE_PAUSE_US);
 }
 
+void crew_reload(struct crew *crew, struct reload *reload)
+{
+	while (crew->running == 0 && !reload_has_finished(reload))
+		for (uint8_t i = 0; i < reload->lcore_count; i++)
+			engine_reload(crew->lcores[i]->engine, reload, clock_now_ns());
+
+	crew->shared.reload = reload;
+	for (uint8_t i = 0; crew->driver->wake && i < crew->running; i++)
+		crew->driver->wake(crew->lcores[i]);
+	while (!reload_has_finished(reload))
+		usleep(SYNCHRONIZE_PAUSE_US);
+	crew->shared.reload = NULL;
+	crew_synchronize(crew);
+}
+
 void crew_accumulate(const struct crew *crew, struct counters *total)
 {
 	for (uint8_t i = 0; i < crew->shared.settings->lcore_count; i++) {

@@ -25,4 +25,7 @@ bool crew_start(struct crew *crew);
 /* Returns once every lcore has finished the turn that it was in, and all it read during it. */
 void crew_synchronize(struct crew *crew);
 
+/* Returns once every lcore has finished it, and reads nothing of the former judge. */
+void crew_reload(struct crew *crew, struct reload *reload);
+
 void crew_accumulate(const struct crew *crew, struct counters *total);

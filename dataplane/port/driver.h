@@ -24,6 +24,10 @@ struct driver {
 	void (*describe)(const struct driver *driver, struct dataplane_state *state);
 	/* Adds what happened to frames that no lcore saw. */
 	void (*count)(const struct driver *driver, struct counters *total);
+	/* Optional: for a reload, in a driver that sorts frames by the policy. */
+	bool (*can_follow)(const struct policy *policy, char problem[MESSAGE_PROBLEM_BYTES]);
+	void (*follow)(struct driver *driver, const struct settings *settings,
+		       const struct policy *policy, const struct departed *departed);
 	void (*close)(struct driver *driver);
 
 	struct kernel_lists *kernel_lists; /* NULL, or copies that must follow every edit */

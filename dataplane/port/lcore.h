@@ -7,7 +7,7 @@
 #include <sched.h>
 #include <stdatomic.h>
 
-#include "engine/engine.h"
+#include "engine/reload.h"
 #include "port/clock.h"
 
 #include <rte_rcu_qsbr.h> /* last, since DPDK defines NS_PER_S too; it needs no EAL */
@@ -15,7 +15,8 @@
 /* What all the lcores of a box have in common. */
 struct lcore_shared {
 	const struct settings *settings;
-	struct rte_rcu_qsbr *readers; /* of the lists; an lcore's number is its id there */
+	struct rte_rcu_qsbr *readers;  /* of the lists; an lcore's number is its id there */
+	struct reload *_Atomic reload; /* while one is under way */
 	atomic_bool stopping;
 	atomic_uint unfinished_lcores; /* once stopping: those that still have connections */
 };
@@ -58,8 +59,14 @@ lcore_loop(struct lcore *lcore, bool (*take_turn)(struct lcore *lcore, uint64_t 
 		}
 
 		uint64_t start_ns = now_ns;
-		bool busy = take_turn(lcore, start_ns);
+		struct reload *reload = atomic_load_explicit(&shared->reload, memory_order_acquire);
+		bool busy = false;
 
+		if (UNLIKELY(reload)) {
+			busy = engine_reload(lcore->engine, reload, start_ns);
+			last_busy_ns = start_ns; /* no rest, even while it waits for the others */
+		}
+		busy |= take_turn(lcore, start_ns);
 		rte_rcu_qsbr_quiescent(shared->readers, lcore->index);
 		if (!busy && may_rest && start_ns - last_busy_ns > patience_ns)
 			rest(lcore);

@@ -18,7 +18,7 @@
 
 _Static_assert(GATE_MAX_PORTS == SETTINGS_MAX_PORTS &&
 		       GATE_MAX_ADDRESSES == SETTINGS_MAX_PORT_ADDRESSES &&
-		       GATE_MAX_LISTENERS == POLICY_MAX_LISTENERS,
+		       GATE_MAX_LISTENERS == 2 * POLICY_MAX_LISTENERS,
 	       "the gate has room for any configuration");
 
 extern const char gate_object[], gate_object_end[]; /* bpf/embed.S */
@@ -47,8 +47,7 @@ static bool needs_a_route(const struct settings *settings, const struct address 
 	return has_gateway;
 }
 
-void gate_plan(struct gate_rules *rules, const struct settings *settings,
-	       const struct policy *policy)
+void gate_plan(struct gate_rules *rules, const struct settings *settings)
 {
 	*rules = (struct gate_rules){
 		.cookie_epoch_ns = COOKIE_EPOCH_NS,
@@ -58,19 +57,43 @@ void gate_plan(struct gate_rules *rules, const struct settings *settings,
 		.window = DOOR_WINDOW,
 		.window_shift = SEGMENT_WINDOW_SHIFT,
 		.longest_frame = FRAME_ROOM_BYTES,
-		.drops_blacklisted = policy->blacklist_action == BLACKLIST_DROP,
 	};
 	arc4random_buf(rules->cookie_key, sizeof(rules->cookie_key));
 	kernel_lists_plan(rules, &settings->tables);
 	for (unsigned i = 0; i < settings->port_count; i++)
 		plan_port(&rules->ports[i], &settings->ports[i]);
-	for (unsigned i = 0; i < policy->listener_count; i++) {
-		const struct socket_address *listener = &policy->listeners[i].address;
+}
 
-		rules->listeners[i] =
-			(struct gate_listener){gate_address_of(&listener->address), listener->port,
-					       needs_a_route(settings, &listener->address)};
+static struct gate_listener listener_at(const struct socket_address *address, unsigned listening)
+{
+	return (struct gate_listener){gate_address_of(&address->address), address->port,
+				      (uint8_t)listening};
+}
+
+void gate_follow(struct gate *gate, const struct settings *settings, const struct policy *policy,
+		 const struct departed *departed)
+{
+	volatile struct gate_state *state = gate->lists.state;
+	volatile struct gate_listener *listeners = state->listeners[!state->live_listeners];
+	unsigned count = 0;
+
+	kernel_lists_befriend(&gate->lists, settings, policy, departed);
+	for (unsigned i = 0; i < policy->listener_count; i++) {
+		const struct policy_listener *listener = &policy->listeners[i];
+		unsigned listening = needs_a_route(settings, &listener->address.address)
+					     ? GATE_LISTENING_BY_ROUTE
+					     : GATE_LISTENING;
+
+		if (policy->services[listener->service].dry_run)
+			listening |= GATE_DRY_RUN;
+		listeners[count++] = listener_at(&listener->address, listening);
 	}
+	for (unsigned i = 0; departed && i < departed->listener_count; i++)
+		listeners[count++] = listener_at(&departed->listeners[i], GATE_LISTENING_NO_MORE);
+	if (count < GATE_MAX_LISTENERS)
+		listeners[count].port = 0;
+	state->live_listeners ^= 1;
+	state->drops_blacklisted = policy->blacklist_action == BLACKLIST_DROP;
 }
 
 size_t gate_bytes(const struct gate_rules *rules)

@@ -18,10 +18,8 @@ struct gate {
 	} mappings[4];
 };
 
-/* Fills in all that the configuration decides. No address is the host's yet, and no SYN answered.
- */
-void gate_plan(struct gate_rules *rules, const struct settings *settings,
-	       const struct policy *policy);
+/* Fills in all that the settings decide. No address is the host's yet, and no SYN answered. */
+void gate_plan(struct gate_rules *rules, const struct settings *settings);
 
 /* The kernel memory that the planned lists take. */
 size_t gate_bytes(const struct gate_rules *rules);
@@ -29,5 +27,9 @@ size_t gate_bytes(const struct gate_rules *rules);
 /* Fills a zeroed gate. Logs one line and returns false on failure; unload it either way. */
 bool gate_load(struct gate *gate, const struct gate_rules *rules);
 void gate_unload(struct gate *gate);
+
+/* Gives a loaded gate the policy, at start and at each reload. `departed` may be NULL. */
+void gate_follow(struct gate *gate, const struct settings *settings, const struct policy *policy,
+		 const struct departed *departed);
 
 void gate_count(const struct gate *gate, struct counters *total);

@@ -114,14 +114,19 @@ static void find_ephemeral_ports(bool given_out[UINT16_MAX + 1])
 	strike_reserved_ports(given_out);
 }
 
-static bool is_left_to_us(const bool given_out[], struct port_range range, const char *setting)
+static bool is_left_to_us(struct port_range range, const char *setting,
+			  char problem[MESSAGE_PROBLEM_BYTES])
 {
+	bool given_out[UINT16_MAX + 1] = {0};
+
+	find_ephemeral_ports(given_out);
 	if (!memchr(&given_out[range.first], true, range.last + 1 - range.first))
 		return true;
-	log_error("the host may use ports %u-%u for its own connections, on an address that it "
-		  "shares with Rushgate: add them to its reserved ones, as in `sysctl "
-		  "net.ipv4.ip_local_reserved_ports=%u-%u`, or change `%s`",
-		  range.first, range.last, range.first, range.last, setting);
+	snprintf(problem, MESSAGE_PROBLEM_BYTES,
+		 "the host may use ports %u-%u for its own connections, on an address that it "
+		 "shares with Rushgate: add them to its reserved ones, as in `sysctl "
+		 "net.ipv4.ip_local_reserved_ports=%u-%u`, or change `%s`",
+		 range.first, range.last, range.first, range.last, setting);
 	return false;
 }
 
@@ -141,39 +146,57 @@ static bool mark_shared(struct gate_rules *rules, const struct settings *setting
 	return any;
 }
 
-static bool share(struct gate_rules *rules, struct settings *settings, const struct policy *policy,
-		  const struct ifaddrs *hosts)
+static bool share(struct gate_rules *rules, struct settings *settings, const struct ifaddrs *hosts,
+		  char problem[MESSAGE_PROBLEM_BYTES])
 {
-	bool given_out[UINT16_MAX + 1] = {0};
-
-	find_ephemeral_ports(given_out);
-	for (unsigned i = 0; i < policy->listener_count; i++) {
-		const struct socket_address *listener = &policy->listeners[i].address;
-
-		if (host_has(hosts, &listener->address) &&
-		    !is_left_to_us(given_out, (struct port_range){listener->port, listener->port},
-				   "listen"))
-			return false;
-	}
 	if (!mark_shared(rules, settings, hosts))
 		return true;
 	if (!settings->source_ports.first)
 		settings->source_ports = shared_source_ports;
 	rules->first_source_port = settings->source_ports.first;
 	rules->last_source_port = settings->source_ports.last;
-	return is_left_to_us(given_out, settings->source_ports, "dataplane.source_ports");
+	return is_left_to_us(settings->source_ports, "dataplane.source_ports", problem);
+}
+
+static bool list_addresses(struct ifaddrs **hosts, char problem[MESSAGE_PROBLEM_BYTES])
+{
+	if (getifaddrs(hosts) == 0)
+		return true;
+	snprintf(problem, MESSAGE_PROBLEM_BYTES,
+		 "cannot list the host's addresses (%m): allow AF_NETLINK sockets");
+	return false;
+}
+
+bool host_leaves_listeners(const struct policy *policy, char problem[MESSAGE_PROBLEM_BYTES])
+{
+	struct ifaddrs *hosts;
+	bool leaves = true;
+
+	if (!list_addresses(&hosts, problem))
+		return false;
+	for (unsigned i = 0; leaves && i < policy->listener_count; i++) {
+		const struct socket_address *listener = &policy->listeners[i].address;
+
+		leaves = !host_has(hosts, &listener->address) ||
+			 is_left_to_us((struct port_range){listener->port, listener->port},
+				       "listen", problem);
+	}
+	freeifaddrs(hosts);
+	return leaves;
 }
 
 bool host_share_addresses(struct gate_rules *rules, struct settings *settings,
 			  const struct policy *policy)
 {
+	char problem[MESSAGE_PROBLEM_BYTES];
 	struct ifaddrs *hosts;
+	bool shared = host_leaves_listeners(policy, problem) && list_addresses(&hosts, problem);
 
-	if (getifaddrs(&hosts) != 0) {
-		log_error("cannot list the host's addresses (%m): allow AF_NETLINK sockets");
-		return false;
+	if (shared) {
+		shared = share(rules, settings, hosts, problem);
+		freeifaddrs(hosts);
 	}
-	bool shared = share(rules, settings, policy, hosts);
-	freeifaddrs(hosts);
+	if (!shared)
+		log_error("%s", problem);
 	return shared;
 }

@@ -2,10 +2,12 @@
 #pragma once
 
 #include "bpf/layout.h"
-#include "common/policy.h"
-#include "common/settings.h"
+#include "common/message.h"
 
-/* Each logs one line and returns false on failure. */
+/* Checks that the host gives its own connections no port that we listen on at its addresses. */
+bool host_leaves_listeners(const struct policy *policy, char problem[MESSAGE_PROBLEM_BYTES]);
+
+/* Each of the rest logs one line and returns false on failure. */
 
 /* Checks the kernel's version and our capabilities. */
 bool host_can_run_xdp(void);

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #define MOST_FRIENDS \
-	(POLICY_MAX_SERVERS + POLICY_MAX_PROXIES + SETTINGS_MAX_PORTS * SETTINGS_MAX_GATEWAYS)
+	(2 * POLICY_MAX_SERVERS + POLICY_MAX_PROXIES + SETTINGS_MAX_PORTS * SETTINGS_MAX_GATEWAYS)
 #define KEYS_PER_LINE 4 /* at capacity, so that few lines overflow */
 
 _Static_assert(sizeof(struct gate_line) == sizeof(struct key_line) &&
@@ -102,22 +102,6 @@ static void add(struct kernel_lists *lists, unsigned list, unsigned edition,
 		lists->state->editions[list][edition].has_singles = true;
 }
 
-void kernel_lists_befriend(struct kernel_lists *lists, const struct settings *settings,
-			   const struct policy *policy)
-{
-	kernel_lists_spare_dry_runs(lists, policy);
-	for (unsigned i = 0; i < policy->proxy_count; i++)
-		add(lists, GATE_FRIENDS, 0, &policy->proxies[i]);
-	for (unsigned i = 0; i < policy->server_count; i++)
-		add(lists, GATE_FRIENDS, 0,
-		    &(struct prefix){policy->servers[i].address, PREFIX_HOST_LENGTH});
-	for (unsigned port = 0; port < settings->port_count; port++)
-		for (unsigned i = 0; i < settings->ports[port].gateway_count; i++)
-			add(lists, GATE_FRIENDS, 0,
-			    &(struct prefix){settings->ports[port].gateways[i],
-					     PREFIX_HOST_LENGTH});
-}
-
 /* Voids the searches under way, which could miss both an entry's old place and its new one. */
 static void begin_taking_away(struct kernel_lists *lists)
 {
@@ -159,18 +143,31 @@ void kernel_lists_publish_spare(struct kernel_lists *lists, enum list_id list)
 	lists->state->live[list] ^= 1;
 }
 
+static void befriend(struct kernel_lists *lists, const struct address *address, uint8_t length)
+{
+	add(lists, GATE_FRIENDS, !lists->state->live[GATE_FRIENDS],
+	    &(struct prefix){*address, length});
+}
+
+void kernel_lists_befriend(struct kernel_lists *lists, const struct settings *settings,
+			   const struct policy *policy, const struct departed *departed)
+{
+	kernel_lists_clear_spare(lists, (enum list_id)GATE_FRIENDS);
+	for (unsigned i = 0; i < policy->proxy_count; i++)
+		befriend(lists, &policy->proxies[i].address, policy->proxies[i].length);
+	for (unsigned i = 0; i < policy->server_count; i++)
+		befriend(lists, &policy->servers[i].address, PREFIX_HOST_LENGTH);
+	for (unsigned i = 0; departed && i < departed->server_count; i++)
+		befriend(lists, &departed->servers[i].address, PREFIX_HOST_LENGTH);
+	for (unsigned port = 0; port < settings->port_count; port++)
+		for (unsigned i = 0; i < settings->ports[port].gateway_count; i++)
+			befriend(lists, &settings->ports[port].gateways[i], PREFIX_HOST_LENGTH);
+	kernel_lists_publish_spare(lists, (enum list_id)GATE_FRIENDS);
+}
+
 void kernel_lists_enforce(struct kernel_lists *lists)
 {
 	lists->state->is_serving = true;
-}
-
-void kernel_lists_spare_dry_runs(struct kernel_lists *lists, const struct policy *policy)
-{
-	uint64_t listeners = 0;
-
-	for (unsigned i = 0; i < policy->listener_count; i++)
-		listeners |= (uint64_t)policy->services[policy->listeners[i].service].dry_run << i;
-	lists->state->dry_run_listeners = listeners;
 }
 
 void kernel_lists_watch(struct kernel_lists *lists, const struct prefix *watched)

@@ -7,6 +7,7 @@
 #include "admit/key_set.h"
 #include "admit/lists.h"
 #include "bpf/layout.h"
+#include "common/succession.h"
 
 struct kernel_lists {
 	uint64_t secrets[2];
@@ -23,10 +24,9 @@ void kernel_lists_plan(struct gate_rules *rules, const struct table_sizes *sizes
 void kernel_lists_init(struct kernel_lists *lists, const struct gate_rules *rules,
 		       struct gate_state *state, struct gate_line *lines,
 		       struct gate_region *regions, uint64_t *blocks);
-/* Enters the backends, gateways and trusted proxies, which the gate never drops, and the dry runs.
- */
+/* Replaces the backends, gateways and trusted proxies, which the gate never drops. */
 void kernel_lists_befriend(struct kernel_lists *lists, const struct settings *settings,
-			   const struct policy *policy);
+			   const struct policy *policy, const struct departed *departed);
 
 /* The twins of those in admit/lists.h, for the two lists of addresses. No reader need finish. */
 void kernel_lists_edit(struct kernel_lists *lists, enum list_id list, enum list_edit edit,
@@ -39,8 +39,6 @@ void kernel_lists_enforce(struct kernel_lists *lists);
 /* Leaves every frame to the engine again. */
 void kernel_lists_stand_down(struct kernel_lists *lists);
 
-/* Tells the gate which listeners' services are dry runs. The listeners are those of its plan. */
-void kernel_lists_spare_dry_runs(struct kernel_lists *lists, const struct policy *policy);
 /* For a capture: the gate leaves to the engine every frame from or to `watched`. NULL ends that. */
 void kernel_lists_watch(struct kernel_lists *lists, const struct prefix *watched);
 

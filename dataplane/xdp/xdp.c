@@ -41,6 +41,12 @@ static void count(const struct driver *driver, struct counters *total)
 		total->drops[DROP_PORT_MISSED] += attachment_missed(&xdp->station.ports[i]);
 }
 
+static void follow(struct driver *driver, const struct settings *settings,
+		   const struct policy *policy, const struct departed *departed)
+{
+	gate_follow(&((struct xdp *)driver)->station.gate, settings, policy, departed);
+}
+
 static void close_all(struct driver *driver)
 {
 	struct xdp *xdp = (struct xdp *)driver;
@@ -79,7 +85,7 @@ static bool start(struct xdp *xdp, struct settings *settings, const struct polic
 		if (!attachment_inspect(&ports[xdp->port_count++], &settings->ports[i]))
 			return false;
 
-	gate_plan(&rules, settings, policy);
+	gate_plan(&rules, settings);
 	for (unsigned i = 0; i < settings->port_count; i++) {
 		rules.ports[i].interface_index = ports[i].index;
 		rules.ports[i].answers_syns = ports[i].kernel_answers_syns;
@@ -88,7 +94,7 @@ static bool start(struct xdp *xdp, struct settings *settings, const struct polic
 	if (!host_share_addresses(&rules, settings, policy) || !fits(xdp, &rules, spare_bytes) ||
 	    !gate_load(gate, &rules))
 		return false;
-	kernel_lists_befriend(&gate->lists, settings, policy);
+	gate_follow(gate, settings, policy, NULL);
 
 	for (unsigned i = 0; i < settings->port_count; i++)
 		if (!attachment_open(&ports[i], gate, i))
@@ -112,6 +118,8 @@ struct driver *xdp_open(struct settings *settings, const struct policy *policy, 
 		.wake = pump_wake,
 		.describe = describe,
 		.count = count,
+		.can_follow = host_leaves_listeners,
+		.follow = follow,
 		.close = close_all,
 		.kernel_lists = &xdp->station.gate.lists,
 	};

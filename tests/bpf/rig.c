@@ -94,13 +94,13 @@ static void load_gate(const struct rig_options *options)
 {
 	struct gate_port *port = &rig.rules.ports[0];
 
-	gate_plan(&rig.rules, &rig.config->settings, rig.config->policy);
+	gate_plan(&rig.rules, &rig.config->settings);
 	memcpy(port->mac, network_box_mac(0).bytes, MAC_BYTES);
 	port->answers_syns = !options->engine_answers_syns;
 	if (options->host_shares_addresses)
 		memset(port->ownership, GATE_HOSTS, rig.config->settings.ports[0].address_count);
 	assert_true(gate_load(&rig.gate, &rig.rules));
-	kernel_lists_befriend(&rig.gate.lists, &rig.config->settings, rig.config->policy);
+	gate_follow(&rig.gate, &rig.config->settings, rig.config->policy, NULL);
 	assert_int_equal(bpf_map_update_elem(rig.gate.sockets, &(int){0}, &queue->descriptor, 0),
 			 0);
 	rig.copies = ring_buffer__new(rig.gate.copies, keep_copy, &rig.last_copy, NULL);
