@@ -1,14 +1,15 @@
 subdir('config')
+subdir('redis')
 
-controlplane_needs = [config, dependency('hiredis'), dependency('jansson'),
+controlplane_needs = [config, dependency('hiredis'), dependency('threads'), dependency('jansson'),
 	dependency('libevent_core'), dependency('libevent_extra')]
 controlplane_library = static_library('controlplane',
 	'controlplane.c', 'edits.c', 'feeder.c', 'link.c',
 	'load_report.c', 'reports.c', 'server.c', 'sockets.c',
 	'supervisor.c', 'system.c', 'text.c',
-	'lists/list.c', 'lists/table.c',
+	'lists/list.c', 'lists/overlaps.c', 'lists/table.c',
 	'metrics/exposition.c', 'metrics/families.c', 'metrics/listener.c', 'metrics/metrics.c',
-	'redis/connection.c', 'redis/mirror.c', 'redis/sync.c',
+	redis_sources,
 	dependencies: controlplane_needs, implicit_include_directories: false)
 controlplane = declare_dependency(link_with: controlplane_library,
 	dependencies: controlplane_needs)

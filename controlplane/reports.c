@@ -1,6 +1,7 @@
 /* The requests that change nothing. */
 #include <unistd.h>
 
+#include "controlplane/lists/overlaps.h"
 #include "controlplane/load_report.h"
 #include "controlplane/server.h"
 #include "controlplane/text.h"
@@ -84,6 +85,7 @@ static json_t *gather_warnings(const struct controlplane *plane,
 					      json_sprintf(LIST_FULL_FORMAT, list_names[list],
 							   plane->feeder.feeds[list].missing,
 							   list_size_settings[list]));
+	overlaps_add_warnings(&plane->lists[LIST_BLACKLIST], plane->config->policy, warnings);
 	if (plane->redis)
 		redis_sync_add_warnings(plane->redis, warnings);
 	for (unsigned i = 0; i < plane->config->warning_count; i++)

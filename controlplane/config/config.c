@@ -84,6 +84,7 @@ static const struct key control_keys[] = {
 
 static const struct key redis_keys[] = {
 	{"url", read_redis_url, .required = "\"redis://127.0.0.1:6379/0\""},
+	{"password_file", .read = read_redis_password_file},
 	{"prefix", read_string, .offset = offsetof(struct redis_config, prefix)},
 	{.name = "stock_key"},
 	{.name = "missing_stock"},

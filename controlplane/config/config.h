@@ -34,8 +34,9 @@ struct redis_config {
 	char *host; /* or the path of a Unix socket, when `port` is 0 */
 	uint16_t port;
 	uint32_t database;
-	char *user;     /* or NULL */
-	char *password; /* or NULL */
+	char *user;               /* or NULL */
+	char *password;           /* or NULL */
+	bool has_lone_credential; /* in the URL: one word before the @ */
 	char *prefix;
 };
 

@@ -6,6 +6,8 @@
 #include "controlplane/config/sections.h"
 
 #define DEFAULT_PORT 6379
+#define MAX_PASSWORD_FILE_BYTES ((size_t)1 << 20)
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 /* It never quotes the URL, which may hold a password. */
 static _Noreturn void fail_url(const struct value *value, const char *problem)
@@ -47,6 +49,7 @@ static const char *read_credentials(const struct value *value, const char *text,
 		return text;
 
 	const char *colon = memchr(text, ':', (size_t)(end - text));
+	redis->has_lone_credential = !colon && end > text;
 	if (colon && colon > text)
 		redis->user = percent_decoded(copy(value, text, colon));
 	redis->password = percent_decoded(copy(value, colon ? colon + 1 : text, end));
@@ -110,4 +113,29 @@ void read_redis_url(const struct value *value, void *target)
 		fail_url(value, "TLS to Redis is not supported, so it needs a local tunnel");
 	else
 		fail_url(value, "not a Redis URL");
+}
+
+void read_redis_password_file(const struct value *value, void *target)
+{
+	struct redis_config *redis = target;
+	struct span text = value_file(value, MAX_PASSWORD_FILE_BYTES);
+
+	/* Beside a password file, a lone word before the @ is the user. */
+	bool names_user_alone = redis->has_lone_credential;
+	if (!names_user_alone && redis->password && *redis->password)
+		value_fail(value, "redis.url has a password too; write it as redis://USER@HOST");
+	if (text.length >= 3 && memcmp(text.data, BYTE_ORDER_MARK, 3) == 0)
+		text = span_after(text, 3);
+	text = span_trimmed(text);
+	if (!text.length || memchr(text.data, '\0', text.length) ||
+	    memchr(text.data, '\n', text.length))
+		value_fail(value, "%s must hold the password alone, on one line of UTF-8",
+			   value_path(value));
+
+	if (names_user_alone)
+		redis->user = redis->password;
+	else
+		free(redis->password);
+	redis->password = NULL;
+	redis->password = copy(value, text.data, text.data + text.length);
 }

@@ -10,6 +10,8 @@ void read_ports(const struct value *value, void *settings);
 
 /* redis_url.c, into a struct redis_config. */
 void read_redis_url(const struct value *value, void *target);
+/* After the URL. */
+void read_redis_password_file(const struct value *value, void *target);
 
 /* address_lists.c, into a struct prefix_array. */
 void read_list_entries(const struct value *value, void *array);

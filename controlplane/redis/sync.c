@@ -1,9 +1,12 @@
 #include "controlplane/redis/sync.h"
 
-#include "controlplane/redis/mirror.h"
+#include "controlplane/redis/lineage.h"
 #include "controlplane/text.h"
 
 #define FIRST_LOAD_PATIENCE_MS 2000
+#define OUTAGE_LOG_MS 10000 /* between two causes of one outage */
+#define STREAM_POLL_MS 25
+#define POLLED_STREAM_MEMBERS 10000
 
 static const struct {
 	const char *name;
@@ -20,9 +23,15 @@ struct redis_sync {
 	struct connection worker;
 	struct connection tracker;
 	struct mirror mirrors[ARRAY_LENGTH(keys)];
+	struct lineage lineage;
+	void (*progressed)(void *context);
+	void *context;
 	bool tracking;
+	struct event *poll_timer;
 	int64_t read_ms;                      /* when every key was last known to have been read */
 	char outage[2 * REDIS_PROBLEM_BYTES]; /* empty while connected */
+	char logged_cause[REDIS_PROBLEM_BYTES];
+	int64_t logged_ms;
 };
 
 #define FOR_EACH_MIRROR(mirror, sync)                                    \
@@ -32,7 +41,7 @@ struct redis_sync {
 static bool has_read_all(const struct redis_sync *sync)
 {
 	FOR_EACH_MIRROR (mirror, sync)
-		if (!mirror->loaded || mirror->read_problem[0])
+		if (!mirror->loaded || mirror->read_problem[0] || mirror->restore.due)
 			return false;
 	return true;
 }
@@ -47,6 +56,8 @@ static void worker_heartbeat(struct connection *worker)
 	struct redis_sync *sync = CONTAINER_OF(worker, struct redis_sync, worker);
 
 	sync->read_ms = last_read_ms(sync);
+	connection_require_master(worker);
+	lineage_renew(&sync->lineage);
 	connection_ping(worker);
 }
 
@@ -58,14 +69,14 @@ static void worker_opened(struct connection *worker)
 		log_info("connected to Redis");
 	sync->outage[0] = '\0';
 	connection_hurry(&sync->tracker);
-	FOR_EACH_MIRROR (mirror, sync)
-		mirror_refresh(mirror);
+	lineage_ask(&sync->lineage);
 }
 
 static void worker_lost(struct connection *worker)
 {
 	struct redis_sync *sync = CONTAINER_OF(worker, struct redis_sync, worker);
-	bool is_news = !sync->outage[0];
+	bool is_news = !sync->outage[0] || (strcmp(sync->logged_cause, worker->problem) != 0 &&
+					    monotonic_ms() - sync->logged_ms >= OUTAGE_LOG_MS);
 	char port[sizeof(" port 65535")] = "";
 
 	sync->read_ms = last_read_ms(sync);
@@ -75,8 +86,14 @@ static void worker_lost(struct connection *worker)
 		 "no connection to Redis at %.255s%s: %s; the lists stay as they are; check Redis "
 		 "and redis.url",
 		 worker->config->host, port, worker->problem);
-	if (is_news)
+	if (is_news) {
 		log_warning("%s", sync->outage);
+		memcpy(sync->logged_cause, worker->problem, sizeof(sync->logged_cause));
+		sync->logged_ms = monotonic_ms();
+	}
+	/* The next attempt may reach another server. */
+	connection_drop(&sync->tracker, "its leader is lost");
+	lineage_connection_lost(&sync->lineage);
 	FOR_EACH_MIRROR (mirror, sync)
 		mirror_connection_lost(mirror);
 }
@@ -89,21 +106,44 @@ static void set_tracking(struct connection *tracker, bool tracking)
 	if (sync->tracking == tracking)
 		return;
 	sync->tracking = tracking;
+	timer_start(sync->poll_timer, STREAM_POLL_MS);
 	FOR_EACH_MIRROR (mirror, sync) {
 		mirror->tracked = tracking;
 		mirror_refresh(mirror);
 	}
 }
 
-/* A flush names no keys. */
+/* Without tracking, this keeps other boxes' changes from waiting for a long set's next scan. */
+static void poll_streams(struct redis_sync *sync)
+{
+	if (sync->tracking)
+		return;
+	FOR_EACH_MIRROR (mirror, sync)
+		if (mirror->stream.has_position && mirror->notes.members > POLLED_STREAM_MEMBERS)
+			stream_follow(mirror);
+	timer_start(sync->poll_timer, STREAM_POLL_MS);
+}
+TIMER_CALLBACK(on_poll_timer, poll_streams)
+
 static bool names_key(const redisReply *changed, const char *key)
 {
-	if (changed->type != REDIS_REPLY_ARRAY)
-		return true;
 	for (size_t i = 0; i < changed->elements; i++)
 		if (changed->element[i]->str && strcmp(changed->element[i]->str, key) == 0)
 			return true;
 	return false;
+}
+
+static void take_notice(struct mirror *mirror, const redisReply *changed)
+{
+	bool is_flush = changed->type != REDIS_REPLY_ARRAY;
+	bool is_recorded = !is_flush && names_key(changed, mirror->stream.key);
+	/* Plain writes that keep the size can hide behind a record: too great a risk for flags. */
+	bool record_suffices = is_recorded && mirror->list->id != LIST_SOLD_OUT;
+
+	if (is_recorded)
+		stream_follow(mirror);
+	if (is_flush || (names_key(changed, mirror->key) && !record_suffices))
+		mirror_refresh(mirror);
 }
 
 static void on_notice(redisAsyncContext *context, void *answer, void *unused)
@@ -121,8 +161,7 @@ static void on_notice(redisAsyncContext *context, void *answer, void *unused)
 
 	struct redis_sync *sync = CONTAINER_OF(tracker, struct redis_sync, tracker);
 	FOR_EACH_MIRROR (mirror, sync)
-		if (names_key(reply->element[2], mirror->key))
-			mirror_refresh(mirror);
+		take_notice(mirror, reply->element[2]);
 }
 
 static void subscribe(struct connection *tracker)
@@ -163,12 +202,17 @@ static void on_client_id(redisAsyncContext *context, void *answer, void *unused)
 		return;
 	}
 
-	const struct mirror *mirrors = CONTAINER_OF(tracker, struct redis_sync, tracker)->mirrors;
-	_Static_assert(ARRAY_LENGTH(keys) == 4, "the command names every key");
-	redisAsyncCommand(
-		context, on_tracking, NULL,
-		"CLIENT TRACKING on REDIRECT %lld BCAST PREFIX %s PREFIX %s PREFIX %s PREFIX %s",
-		reply->integer, mirrors[0].key, mirrors[1].key, mirrors[2].key, mirrors[3].key);
+	char id[24];
+	const char *words[6 + 2 * ARRAY_LENGTH(keys)] = {"CLIENT",   "TRACKING", "on",
+							 "REDIRECT", id,         "BCAST"};
+	int count = 6;
+
+	snprintf(id, sizeof(id), "%lld", reply->integer);
+	FOR_EACH_MIRROR (mirror, CONTAINER_OF(tracker, struct redis_sync, tracker)) {
+		words[count++] = "PREFIX";
+		words[count++] = mirror->key;
+	}
+	redisAsyncCommandArgv(context, on_tracking, NULL, count, words, NULL);
 }
 
 static void tracker_opened(struct connection *tracker)
@@ -181,6 +225,21 @@ static void tracker_lost(struct connection *tracker)
 	set_tracking(tracker, false);
 }
 
+static void on_progress(void *context)
+{
+	struct redis_sync *sync = context;
+
+	lineage_advance(&sync->lineage);
+	sync->progressed(sync->context);
+}
+
+static char *joined(const char *start, const char *end)
+{
+	char *text;
+
+	return must_have(asprintf(&text, "%s%s", start, end) < 0 ? NULL : text);
+}
+
 struct redis_sync *redis_sync_create(struct event_base *loop, const struct redis_config *config,
 				     struct list lists[LIST_COUNT],
 				     void (*progressed)(void *context), void *context)
@@ -191,18 +250,30 @@ struct redis_sync *redis_sync_create(struct event_base *loop, const struct redis
 						       tracker_heartbeat, .retry_ms = 5000};
 	struct redis_sync *sync = NEW(struct redis_sync);
 
+	sync->progressed = progressed;
+	sync->context = context;
+	sync->read_ms = monotonic_ms();
 	for (size_t i = 0; i < ARRAY_LENGTH(keys); i++) {
-		char *key = must_have(malloc(strlen(config->prefix) + strlen(keys[i].name) + 1));
+		char *key = joined(config->prefix, keys[i].name);
 
-		stpcpy(stpcpy(key, config->prefix), keys[i].name);
-		sync->mirrors[i] =
-			(struct mirror){key,           &lists[keys[i].list], keys[i].origin,
-					&sync->worker, progressed,           .context = context};
+		sync->mirrors[i] = (struct mirror){
+			.key = key,
+			.list = &lists[keys[i].list],
+			.origin = keys[i].origin,
+			.connection = &sync->worker,
+			.progressed = on_progress,
+			.context = sync,
+			.stream.key = joined(key, STREAM_SUFFIX),
+		};
 		mirror_start(&sync->mirrors[i], loop);
 	}
-	sync->read_ms = monotonic_ms();
-	connection_init(&sync->tracker, loop, config, &tracker);
-	connection_init(&sync->worker, loop, config, &worker);
+	sync->lineage = (struct lineage){joined(config->prefix, "servers"), &sync->worker,
+					 sync->mirrors, .mirror_count = ARRAY_LENGTH(keys)};
+	lineage_start(&sync->lineage, loop);
+	sync->poll_timer = must_have(evtimer_new(loop, on_poll_timer, sync));
+	timer_start(sync->poll_timer, STREAM_POLL_MS);
+	connection_init(&sync->worker, loop, config, &worker, NULL);
+	connection_init(&sync->tracker, loop, config, &tracker, &sync->worker);
 	return sync;
 }
 
@@ -210,7 +281,7 @@ void redis_sync_write(struct redis_sync *sync, const struct change *change)
 {
 	FOR_EACH_MIRROR (mirror, sync)
 		if (mirror->list->id == change->list && change_touches(change, mirror->origin))
-			mirror_write(mirror, change);
+			writes_add(mirror, change);
 }
 
 size_t redis_sync_pending_writes(const struct redis_sync *sync)
@@ -286,9 +357,12 @@ void redis_sync_add_warnings(const struct redis_sync *sync, json_t *warnings)
 	char text[REDIS_PROBLEM_BYTES];
 
 	add_warning(warnings, sync->outage);
+	add_warning(warnings, sync->lineage.problem);
 	FOR_EACH_MIRROR (mirror, sync) {
 		add_warning(warnings, mirror->read_problem);
 		add_warning(warnings, mirror->write_problem);
+		add_warning(warnings, mirror->restore.problem);
+		add_warning(warnings, mirror->stream.problem);
 		if (mirror_describe_bad_members(mirror, text))
 			add_warning(warnings, text);
 	}

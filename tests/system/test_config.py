@@ -67,7 +67,7 @@ def test_many_bad_lines_are_summed_up(tmp_path):
 
 
 @pytest.mark.parametrize("content, cause", [
-    (b"<html>\n<h1>502 Bad Gateway</h1>\n", "no line of"),
+    (b"<html>\n<h1>502 Bad Gateway</h1>\n", "is a web page"),
     ("198.19.0.1\n".encode("utf-16"), "UTF-16"),
 ])
 def test_a_list_that_is_no_list_is_an_error(tmp_path, content, cause):

@@ -103,7 +103,7 @@ def test_the_cli_writes_to_redis_and_redis_can_undo_it(lab, gateway, redis):
     gateway.cli("restock", "a b%s")
     gateway.cli("unblock", crowd(1))
     await_sync(gateway)
-    assert redis.call("DBSIZE") == "0"
+    assert redis.call("EXISTS", "rushgate:soldout", "rushgate:bans") == "0"
 
 
 def test_unblock_removes_every_spelling(lab, gateway, redis):
@@ -139,7 +139,7 @@ def test_a_new_control_plane_does_not_repeat_a_written_change(lab, gateway, redi
     await_status(lab, ADMITTED)
     kill_and_await_successor(gateway, "controlplane")
     await_sync(gateway)
-    assert (buy(lab), redis.call("DBSIZE")) == (ADMITTED, "0")
+    assert (buy(lab), redis.call("SCARD", "rushgate:soldout")) == (ADMITTED, "0")
 
 
 def test_a_write_that_redis_refuses_holds_here_and_is_retried(lab, gateway, redis):

@@ -1,0 +1,165 @@
+#include "controlplane/redis/lineage.h"
+
+#define RETRY_MS 50
+/* Where INFO is refused, no two connections are known to reach the same server. */
+#define UNNAMED_SERVER "unnamed"
+
+_Static_assert(sizeof((struct list){0}.memo) >= SERVER_ID_BYTES, "a memo holds a server's ID");
+
+/* Empty when the lists have never followed a Redis. */
+static const char *last_server(const struct lineage *lineage)
+{
+	for (size_t i = 0; i < lineage->mirror_count; i++)
+		if (lineage->mirrors[i].list->memo[0])
+			return lineage->mirrors[i].list->memo;
+	return "";
+}
+
+static void on_recorded(redisAsyncContext *context, void *reply, void *owner)
+{
+	struct lineage *lineage = owner;
+
+	if (connection_heard(context, reply))
+		lineage->forbidden = reply_is_error(reply, "NOPERM");
+}
+
+static void record(struct lineage *lineage, const char *server)
+{
+	redisAsyncCommand(lineage->connection->context, on_recorded, lineage, "SADD %s %s",
+			  lineage->key, server);
+}
+
+void lineage_advance(struct lineage *lineage)
+{
+	if (lineage->phase != LINEAGE_RESTORING)
+		return;
+	for (size_t i = 0; i < lineage->mirror_count; i++)
+		if (lineage->mirrors[i].restore.due)
+			return;
+
+	/* Only now, so that a box which connects meanwhile keeps its entries too. */
+	if (*last_server(lineage))
+		record(lineage, last_server(lineage));
+	record(lineage, lineage->server);
+	for (size_t i = 0; i < lineage->mirror_count; i++) {
+		struct list *list = lineage->mirrors[i].list;
+
+		list->revision += strcmp(list->memo, lineage->server) != 0;
+		memcpy(list->memo, lineage->server, sizeof(lineage->server));
+	}
+	lineage->phase = LINEAGE_SETTLED;
+}
+
+static void open_mirrors(struct lineage *lineage, bool has_lost_data)
+{
+	size_t kept = 0;
+
+	for (size_t i = 0; i < lineage->mirror_count; i++) {
+		struct mirror *mirror = &lineage->mirrors[i];
+		size_t held = has_lost_data ? mirror->list->scans[mirror->origin].held : 0;
+
+		kept += held;
+		if (held)
+			restore_begin(mirror);
+		mirror_open(mirror);
+	}
+	if (kept && *last_server(lineage))
+		log_warning("Redis has come back without its data; keeping %zu flags and list "
+			    "entries, and writing them back",
+			    kept);
+	lineage->problem[0] = '\0';
+	lineage->phase = LINEAGE_RESTORING;
+	lineage_advance(lineage);
+}
+
+/* An error that says nothing about the data, such as LOADING or BUSY. */
+static bool is_passing_error(const redisReply *reply)
+{
+	return reply->type == REDIS_REPLY_ERROR && !reply_is_error(reply, "NOPERM") &&
+	       !reply_is_error(reply, "WRONGTYPE") && !reply_is_error(reply, "ERR unknown");
+}
+
+static void retry(struct lineage *lineage, const redisReply *reply)
+{
+	problem_note(lineage->problem, "cannot read Redis: %.200s; the lists stay as they are",
+		     reply->str);
+	timer_start(lineage->retry_timer, RETRY_MS);
+}
+
+static void on_descent(redisAsyncContext *context, void *answer, void *owner)
+{
+	const redisReply *reply = answer;
+	struct lineage *lineage = owner;
+
+	if (!connection_heard(context, reply))
+		return;
+	if (is_passing_error(reply)) {
+		retry(lineage, reply);
+		return;
+	}
+
+	bool is_same = strcmp(lineage->server, UNNAMED_SERVER) != 0 &&
+		       strcmp(lineage->server, last_server(lineage)) == 0;
+	open_mirrors(lineage, !is_same && reply->integer != 1);
+}
+
+static void on_info(redisAsyncContext *context, void *answer, void *owner)
+{
+	const redisReply *reply = answer;
+	struct lineage *lineage = owner;
+
+	if (!connection_heard(context, reply))
+		return;
+	if (is_passing_error(reply)) {
+		retry(lineage, reply);
+		return;
+	}
+
+	const char *line = reply->type == REDIS_REPLY_STRING ? strstr(reply->str, "run_id:") : NULL;
+	if (!line || sscanf(line, "run_id:%40[0-9a-f]", lineage->server) != 1)
+		memcpy(lineage->server, UNNAMED_SERVER, sizeof(UNNAMED_SERVER));
+	redisAsyncCommand(context, on_descent, lineage, "SISMEMBER %s %s", lineage->key,
+			  last_server(lineage));
+}
+
+void lineage_ask(struct lineage *lineage)
+{
+	redisAsyncCommand(lineage->connection->context, on_info, lineage, "INFO server");
+}
+TIMER_CALLBACK(on_retry_timer, lineage_ask)
+
+static void on_presence(redisAsyncContext *context, void *answer, void *owner)
+{
+	const redisReply *reply = answer;
+	struct lineage *lineage = owner;
+
+	if (!connection_heard(context, reply))
+		return;
+	if (reply_is_error(reply, "WRONGTYPE")) {
+		problem_note(lineage->problem, "%s in Redis is not a set; delete it", lineage->key);
+		return;
+	}
+	lineage->problem[0] = '\0';
+	if (reply->type == REDIS_REPLY_INTEGER && reply->integer == 0)
+		record(lineage, lineage->server);
+}
+
+void lineage_renew(struct lineage *lineage)
+{
+	if (lineage->phase == LINEAGE_SETTLED && !lineage->forbidden)
+		redisAsyncCommand(lineage->connection->context, on_presence, lineage,
+				  "SISMEMBER %s %s", lineage->key, lineage->server);
+}
+
+void lineage_connection_lost(struct lineage *lineage)
+{
+	lineage->phase = LINEAGE_ASKING;
+	lineage->forbidden = false;
+	lineage->problem[0] = '\0';
+	evtimer_del(lineage->retry_timer);
+}
+
+void lineage_start(struct lineage *lineage, struct event_base *loop)
+{
+	lineage->retry_timer = must_have(evtimer_new(loop, on_retry_timer, lineage));
+}
