@@ -37,7 +37,7 @@
 	X(FRAMES_HANDED_OVER, "frames_handed_over", "frames passed to another lcore")              \
 	X(BUSY_NS, "busy_ns", "nanoseconds that lcores spent on frames")                           \
 	X(SYNS_ANSWERED, "syns_answered", "SYNs answered with a cookie")                           \
-	X(KERNEL_SYNS, "kernel_syns", "of those, the ones that the XDP program answered")          \
+	X(KERNEL_SYNS, "kernel_syns", "SYNs that the XDP program answered")                        \
 	X(KERNEL_DROPS, "kernel_drops", "blacklisted frames that the XDP program dropped")         \
 	X(PASSED_TO_HOST, "passed_to_host", "frames that the XDP program left to the host")        \
 	X(DOOR_REFUSALS, "door_refusals", "requests refused without a connection")                 \
@@ -63,10 +63,10 @@
 	X(LIMITS_SKIPPED, "limits_skipped", "limits skipped for lack of a free bucket")
 
 /* Levels that rise and fall. */
-#define GAUGES(X)                                                                              \
-	X(CONNECTIONS, "connections", "open client connections")                               \
-	X(UNFINISHED_CONNECTIONS, "unfinished_connections", "those with no whole request yet") \
-	X(BACKEND_CONNECTIONS, "backend_connections", "open backend connections")              \
+#define GAUGES(X)                                                                                \
+	X(CONNECTIONS, "connections", "open client connections")                                 \
+	X(UNFINISHED_CONNECTIONS, "unfinished_connections", "connections with no whole request") \
+	X(BACKEND_CONNECTIONS, "backend_connections", "open backend connections")                \
 	X(BUFFERS, "buffers", "2 KB buffers holding bytes in flight")
 
 enum drop_reason {

@@ -15,6 +15,7 @@ ports:
 control:
   socket: /run/rushgate/control.sock
   state_dir: /var/lib/rushgate
+  metrics: "127.0.0.1:9470"
 
 redis:
   url: "redis://127.0.0.1:6379/0"
