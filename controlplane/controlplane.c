@@ -107,6 +107,7 @@ void controlplane_run(const struct inheritance *inheritance)
 			redis_sync_create(plane.loop, &config->redis, plane.lists, advance, &plane);
 	replay_journal(&plane);
 	advance(&plane);
+	plane.reloader = reloader_create(&plane, inheritance->reload_channel);
 	server_start(&plane, inheritance->cli_listener);
 	if (inheritance->metrics_listener >= 0)
 		metrics_start(&plane, inheritance->metrics_listener);

@@ -6,12 +6,14 @@
 
 #include "controlplane/feeder.h"
 #include "controlplane/redis/sync.h"
+#include "controlplane/reload/reloader.h"
 
 /* What the supervisor holds, and each control plane inherits. */
 struct inheritance {
 	const struct config *config;
 	const char *dataplane_path;
 	int cli_listener;
+	const struct reload_channel *reload_channel;
 	int metrics_listener; /* or -1 */
 	/* A file in memory, with the CLI's changes that Redis does not have. */
 	int journal;
@@ -23,6 +25,7 @@ struct controlplane {
 	struct event_base *loop;
 	struct list lists[LIST_COUNT];
 	struct feeder feeder;
+	struct reloader *reloader;
 	struct redis_sync *redis; /* or NULL */
 	int journal;
 	bool journal_has_changes;

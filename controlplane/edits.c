@@ -42,9 +42,9 @@ static json_t *explain_remaining_block(const struct client *client, const char *
 		"%s is still blocked by %s%s", name,
 		name_of(LIST_BLACKLIST, entry_key(cover), cover_name),
 		entry_has(cover, ORIGIN_FILE)
-			? " in a list file; remove it there and restart, or allowlist the address"
+			? " in a list file; remove it there and reload, or allowlist the address"
 		: entry_has(cover, ORIGIN_CONFIG) ? " in the configuration; remove it there and "
-						    "restart, or allowlist the address"
+						    "reload, or allowlist the address"
 						  : "; unblock that, or allowlist the address");
 }
 

@@ -80,8 +80,8 @@ void link_send_entry(struct link *link, enum message_type type, enum list_id lis
 	*header = (struct message_header){MESSAGE_VERSION, type, list, out - link->batch};
 }
 
-bool link_ask(struct link *link, enum message_type question, link_answer_handler *handler,
-	      void *context)
+bool link_ask_about(struct link *link, enum message_type question, struct span body,
+		    link_answer_handler *handler, void *context)
 {
 	if (!link->stream)
 		return false;
@@ -91,8 +91,16 @@ bool link_ask(struct link *link, enum message_type question, link_answer_handler
 	if (STAILQ_EMPTY(&link->questions))
 		link->progressed_at_ms = monotonic_ms();
 	STAILQ_INSERT_TAIL(&link->questions, asked, in_link);
-	link_send(link, question, 0);
+	flush(link);
+	write_header(link, question, 0, body.length);
+	bufferevent_write(link->stream, body.data, body.length);
 	return true;
+}
+
+bool link_ask(struct link *link, enum message_type question, link_answer_handler *handler,
+	      void *context)
+{
+	return link_ask_about(link, question, SPAN(""), handler, context);
 }
 
 int64_t link_silence_ms(const struct link *link)
@@ -131,6 +139,9 @@ static bool is_answer(const struct message_header *header, const struct question
 {
 	if (!question || header->version != MESSAGE_VERSION)
 		return false;
+	if (question->type == MESSAGE_RELOAD)
+		return header->type == MESSAGE_RELOADED &&
+		       header->length == sizeof(struct reload_outcome);
 	if (question->type == MESSAGE_GET_STATE)
 		return header->type == MESSAGE_STATE &&
 		       header->length == sizeof(struct dataplane_state);

@@ -28,3 +28,6 @@ bool link_ask(struct link *link, enum message_type question, link_answer_handler
 
 /* For how long the dataplane has owed an answer without working through the messages before it. */
 int64_t link_silence_ms(const struct link *link);
+/* The same for a question with a body. */
+bool link_ask_about(struct link *link, enum message_type question, struct span body,
+		    link_answer_handler *handler, void *context);

@@ -117,12 +117,14 @@ void report_status(struct client *client)
 	client_ask(client, MESSAGE_GET_STATE, on_state);
 }
 
-static json_t *count_verdicts(const struct counters *counters, struct policy_range routes)
+/* `removed` is NULL, or the requests to routes that reloads have taken away. */
+static json_t *count_verdicts(const struct counters *counters, struct policy_range routes,
+			      const uint64_t *removed)
 {
 	json_t *totals = json_object();
 
 	for (enum verdict verdict = 0; verdict < VERDICT_COUNT; verdict++) {
-		uint64_t total = 0;
+		uint64_t total = removed ? removed[verdict] : 0;
 
 		for (unsigned i = 0; i < routes.count; i++)
 			total += counters->requests[routes.first + i][verdict];
@@ -130,6 +132,18 @@ static json_t *count_verdicts(const struct counters *counters, struct policy_ran
 				    json_integer((json_int_t)total));
 	}
 	return totals;
+}
+
+static json_t *count_all_requests(const struct policy *policy, const struct counters *counters)
+{
+	uint64_t removed[VERDICT_COUNT];
+
+	for (enum verdict verdict = 0; verdict < VERDICT_COUNT; verdict++) {
+		removed[verdict] = counters->of_removed_services[verdict];
+		for (unsigned s = 0; s < policy->service_count; s++)
+			removed[verdict] += counters->of_removed_routes[s][verdict];
+	}
+	return count_verdicts(counters, (struct policy_range){0, policy->route_count}, removed);
 }
 
 static json_t *count_services(const struct policy *policy, const struct counters *counters)
@@ -145,13 +159,15 @@ static json_t *count_services(const struct policy *policy, const struct counters
 		     r++) {
 			struct span route = policy_span(policy, policy->routes[r].name);
 
-			json_object_setn_new(routes, route.data, route.length,
-					     count_verdicts(counters, (struct policy_range){r, 1}));
+			json_object_setn_new(
+				routes, route.data, route.length,
+				count_verdicts(counters, (struct policy_range){r, 1}, NULL));
 		}
 		json_object_setn_new(services, name.data, name.length,
 				     json_pack("{so so}", "requests",
-					       count_verdicts(counters, service->routes), "routes",
-					       routes));
+					       count_verdicts(counters, service->routes,
+							      counters->of_removed_routes[s]),
+					       "routes", routes));
 	}
 	return services;
 }
@@ -179,15 +195,14 @@ static void on_counters(void *context, const void *answer)
 	}
 	client_answer(
 		client,
-		json_pack("{so so so so so so so}", "requests",
-			  count_verdicts(counters, (struct policy_range){0, policy->route_count}),
-			  "services", count_services(policy, counters), "pools",
-			  describe_pools(policy, counters), "lcores",
-			  describe_lcores(&client->plane->config->settings, counters), "drops",
-			  name_counters(drop_descriptions, counters->drops, DROP_COUNT), "events",
-			  name_counters(event_descriptions, counters->events, EVENT_COUNT),
-			  "gauges",
-			  name_counters(gauge_descriptions, counters->gauges, GAUGE_COUNT)),
+		json_pack(
+			"{so so so so so so so}", "requests", count_all_requests(policy, counters),
+			"services", count_services(policy, counters), "pools",
+			describe_pools(policy, counters), "lcores",
+			describe_lcores(&client->plane->config->settings, counters), "drops",
+			name_counters(drop_descriptions, counters->drops, DROP_COUNT), "events",
+			name_counters(event_descriptions, counters->events, EVENT_COUNT), "gauges",
+			name_counters(gauge_descriptions, counters->gauges, GAUGE_COUNT)),
 		NULL);
 }
 

@@ -21,6 +21,7 @@ static void (*const handlers[REQUEST_KIND_COUNT])(struct client *) = {
 	[REQUEST_BLOCK] = edit_blacklist,        [REQUEST_UNBLOCK] = edit_blacklist,
 	[REQUEST_LIST_BLOCKED] = report_blocked, [REQUEST_SELL_OUT] = edit_sold_out,
 	[REQUEST_RESTOCK] = edit_sold_out,       [REQUEST_LIST_SOLD_OUT] = report_sold_out,
+	[REQUEST_RELOAD] = reload_for_client,
 };
 
 static void client_free(struct client *client)

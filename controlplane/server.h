@@ -46,3 +46,5 @@ void report_blocked(struct client *client);
 void report_sold_out(struct client *client);
 void edit_blacklist(struct client *client);
 void edit_sold_out(struct client *client);
+/* reload/reloader.c */
+void reload_for_client(struct client *client);

@@ -35,6 +35,7 @@ struct child {
 
 struct supervisor {
 	struct inheritance inheritance;
+	struct reload_source reloads;
 	int dataplane_listener;
 	sigset_t signals;
 	struct child children[PART_COUNT];
@@ -61,7 +62,8 @@ static void tell_supervisor_of_serving(void)
 
 static bool start(struct supervisor *supervisor, enum part part)
 {
-	pid_t parent = getpid(), pid = fork();
+	bool is_ready = part != CONTROL_PLANE || reload_source_renew(&supervisor->reloads);
+	pid_t parent = getpid(), pid = is_ready ? fork() : -1;
 
 	if (pid < 0)
 		log_error("cannot start the %s: %m", part_names[part]);
@@ -79,6 +81,7 @@ static bool start(struct supervisor *supervisor, enum part part)
 		become_dataplane(supervisor->dataplane_listener);
 	prctl(PR_SET_NAME, "rushgate-ctl");
 	close(supervisor->dataplane_listener);
+	close(supervisor->reloads.own_socket);
 	controlplane_run(&supervisor->inheritance);
 }
 
@@ -148,7 +151,9 @@ static int supervise(struct supervisor *supervisor)
 		if (signal == SIGTERM || signal == SIGINT)
 			return EXIT_SUCCESS;
 		if (signal == SIGHUP)
-			log_warning("SIGHUP is ignored: restart to apply a changed configuration");
+			reload_source_on_hangup(&supervisor->reloads);
+		else if (signal == RELOAD_SIGNAL)
+			reload_source_serve(&supervisor->reloads);
 		else if (signal == SIGNAL_SERVING)
 			note_serving(supervisor);
 		else if (!tend(supervisor, CONTROL_PLANE) || !tend(supervisor, DATAPLANE))
@@ -181,7 +186,8 @@ static void stop(struct supervisor *supervisor, enum part part)
 
 static void take_signals(sigset_t *signals)
 {
-	static const int taken[] = {SIGTERM, SIGINT, SIGHUP, SIGCHLD, SIGNAL_SERVING};
+	static const int taken[] = {SIGTERM, SIGINT,         SIGHUP,
+				    SIGCHLD, SIGNAL_SERVING, RELOAD_SIGNAL};
 
 	sigemptyset(signals);
 	for (size_t i = 0; i < ARRAY_LENGTH(taken); i++)
@@ -202,7 +208,7 @@ static bool open_metrics(struct inheritance *inheritance)
 	return !address->port || inheritance->metrics_listener >= 0;
 }
 
-int supervisor_run(const struct config *config, const char *socket_path)
+int supervisor_run(struct config *config, const char *socket_path)
 {
 	char dataplane_path[PRIVATE_PATH_BYTES];
 	struct supervisor supervisor = {
@@ -212,6 +218,8 @@ int supervisor_run(const struct config *config, const char *socket_path)
 	int exit_status = EXIT_FAILURE;
 
 	take_signals(&supervisor.signals);
+	reload_source_init(&supervisor.reloads, config);
+	supervisor.inheritance.reload_channel = &supervisor.reloads.channel;
 	supervisor.inheritance.cli_listener = socket_listen_control(socket_path);
 	if (supervisor.inheritance.cli_listener < 0)
 		return EXIT_FAILURE;
@@ -228,6 +236,7 @@ int supervisor_run(const struct config *config, const char *socket_path)
 		close(supervisor.inheritance.metrics_listener);
 	for (enum part part = 0; part < PART_COUNT; part++)
 		stop(&supervisor, part);
+	reload_source_release(&supervisor.reloads);
 	unlink(socket_path);
 	return exit_status;
 }

@@ -7,4 +7,4 @@
 #include "controlplane/config/config.h"
 
 /* Returns the exit status: 0 after SIGTERM or SIGINT, 1 if the gateway never came to serve. */
-int supervisor_run(const struct config *config, const char *socket_path);
+int supervisor_run(struct config *config, const char *socket_path);

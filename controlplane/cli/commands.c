@@ -105,6 +105,14 @@ const struct command commands[] = {
 	 .options = {JSON_OPTION},
 	 .run = ask_gateway, REQUEST_RESTOCK, print_change},
 
+	{"reload",
+	 .help = "read the configuration and its list files again",
+	 .details = "The change is in force when the command returns, with no dropped connection "
+		    "and no refilled bucket. A bad file, or a setting that needs a restart, is "
+		    "named and changes nothing. SIGHUP does the same.",
+	 .options = {JSON_OPTION},
+	 .run = ask_gateway, REQUEST_RELOAD, print_change},
+
 	{"manual",
 	 .help = "print the man page, as roff",
 	 .run = print_manual},

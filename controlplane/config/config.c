@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <sys/un.h>
 
+#include "controlplane/config/fixed.h"
 #include "controlplane/config/sections.h"
 
 #define MAX_FILE_BYTES ((size_t)16 << 20)
@@ -167,6 +168,8 @@ static bool read_document(struct reader *reader, struct span yaml)
 	reader->config = value_allocated(&root, calloc(1, sizeof(struct config)));
 	set_defaults(&root, reader->config);
 	value_read_mapping(&root, top_keys, reader->config);
+	set_string(&root, &reader->config->path, reader->file_name);
+	fixed_settings_note(&root);
 	return true;
 }
 
@@ -224,6 +227,8 @@ void config_free(struct config *config)
 	free(config->redis.user);
 	free(config->redis.password);
 	free(config->redis.prefix);
+	free(config->path);
+	free(config->fixed_settings);
 	free(config->socket_path);
 	free(config->state_dir);
 	free(config->policy);

@@ -1,6 +1,7 @@
 /*
  * Reads the YAML configuration, with the files it names, and compiles it to the settings and the
- * policy that the dataplane runs. A config owns everything it points to and never changes.
+ * policy that the dataplane runs. A config owns everything it points to. Only a reload changes it,
+ * and then only its policy, lists and warnings.
  */
 #pragma once
 
@@ -43,6 +44,8 @@ struct redis_config {
 struct config {
 	struct settings settings;
 	struct policy *policy;
+	char *path;           /* of the file it was read from */
+	char *fixed_settings; /* see fixed.h */
 	char *socket_path;
 	char *state_dir;
 	struct socket_address metrics; /* port 0: none */

@@ -202,9 +202,9 @@ struct upstream *upstream_take_idle(struct upstreams *upstreams, uint16_t server
 	       !is_fit_for_request(upstream))
 		upstream_close(upstreams, upstream);
 	if (upstream) {
+		upstream->server = server;
 		change_role(upstreams, upstream, UPSTREAM_SERVING);
 		upstream->session = session;
-		upstream->server = server;
 		upstream->is_reused = true;
 	}
 	return upstream;

@@ -148,6 +148,16 @@ void rig_start(struct rig_options options)
 		rig_enforce();
 }
 
+void rig_reload(struct rig_options options, const struct departed *departed)
+{
+	struct config *first = rig.config;
+
+	configure(&options);
+	gate_follow(&rig.gate, &first->settings, rig.config->policy, departed);
+	config_free(rig.config);
+	rig.config = first;
+}
+
 struct wire_frame frame_of(const struct packet *packet)
 {
 	struct wire_frame frame = {0};

@@ -42,6 +42,9 @@ int rig_finish(void **state);
 /* There is one rig at a time: this replaces it. */
 void rig_start(struct rig_options options);
 
+/* The gate alone follows another policy. `departed` may be NULL. */
+void rig_reload(struct rig_options options, const struct departed *departed);
+
 struct wire_frame frame_of(const struct packet *packet);
 /* A SYN for the service, with the options that the gate reads. */
 struct packet syn_from(struct address client);

@@ -166,6 +166,32 @@ static void of_a_shared_address_only_our_tcp_ports_are_taken(void **state)
 	}
 }
 
+static void the_gate_follows_a_reload(void **state)
+{
+	struct address client = network_client(1, false), server = network_address("198.18.0.99");
+	struct departed departed = {1, 1, {{network_address(BOX_IPV4), 81}}, {{server, 8080}}};
+	struct packet syn = syn_from(client);
+
+	(void)state;
+	syn.tcp.destination_port = 81;
+	rig_start((struct rig_options){.host_shares_addresses = true});
+	assert_int_equal(gate_way(syn), TO_HOST);
+	rig_reload((struct rig_options){.more_listeners = "'" BOX_IPV4 ":81',"}, NULL);
+	assert_int_equal(gate_way(syn), ANSWERED);
+
+	rig_reload((struct rig_options){0}, &departed);
+	assert_int_equal(gate_way(syn), TO_HOST);
+	assert_int_equal(gate_way(segment_to(81, client)), TO_ENGINE);
+	assert_int_equal(gate_way(segment_to(61000, server)), TO_ENGINE);
+
+	block_everyone();
+	assert_int_equal(gate_way(syn_from(client)), DROPPED);
+	rig_reload((struct rig_options){.top_keys = "blacklist: {action: refuse},"}, NULL);
+	assert_int_equal(gate_way(syn_from(client)), ANSWERED);
+	assert_int_equal(gate_way(segment_to(81, client)), TO_HOST);
+	assert_int_equal(gate_way(segment_to(61000, server)), TO_HOST);
+}
+
 static void the_blacklist_locks_nobody_out_of_the_host(void **state)
 {
 	(void)state;
@@ -236,6 +262,7 @@ int main(void)
 		cmocka_unit_test(of_a_shared_address_only_our_tcp_ports_are_taken),
 		cmocka_unit_test(the_blacklist_locks_nobody_out_of_the_host),
 		cmocka_unit_test(on_a_shared_address_both_hear_of_neighbours_and_narrow_paths),
+		cmocka_unit_test(the_gate_follows_a_reload),
 		cmocka_unit_test(the_last_of_the_most_listeners_is_found),
 		cmocka_unit_test(a_long_frame_is_dropped_only_if_it_is_ours),
 	};

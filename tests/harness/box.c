@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "controlplane/config/config.h"
+#include "engine/reload.h"
 #include "harness/check.h"
 #include "harness/dice.h"
 
@@ -11,14 +12,14 @@
 
 static const char configuration_format[] =
 	"ports: [%s]\n"
-	"pools: [{name: shop, servers: [%s]}]\n"
+	"pools: [%s {name: shop, servers: [%s]}]\n"
 	"services:\n"
-	"- {name: shop, listen: [%s], pool: shop, user: 'cookie:uid', %s routes: [\n"
+	"- {name: shop, listen: [%s], pool: shop, user: 'cookie:uid', %s routes: [%s\n"
 	"   {name: buy, path: '/buy/{item}'},\n"
 	"   {name: once, path: '/once/{item}', limits: [{per: user, rate: 1/5s, burst: 1}]},\n"
 	"   {name: order, path: /order, item: ['form:sku', 'json:sku'],\n"
 	"    limits: [{per: user, rate: 1/5s, burst: 1}]},\n"
-	"   {name: rush, path: /rush, limits: [{per: route, rate: %d/s, burst: %d}]}]}\n"
+	"   {name: rush, path: /rush, limits: [%s]}]}\n"
 	"%s\n";
 
 #define DEFAULT_PORTS                                                                          \
@@ -58,6 +59,8 @@ struct box {
 	struct hash_key secret;
 	struct lists *lists;
 	struct judge *judge;
+	struct reload *reload;      /* the latest, or NULL */
+	struct judge *former_judge; /* while it is under way */
 	struct lcore lcores[BOX_MAX_LCORES];
 	struct dice dice;
 	uint64_t now_ns;
@@ -157,19 +160,25 @@ static bool arrives_here(void *context, uint8_t port, const struct flow *flow)
 	return &lcore->box->lcores[steered_queue(lcore->box, flow)] == lcore;
 }
 
-static void read_configuration(struct box *box, const struct box_options *options)
+static struct config *read_configuration(const struct box_options *options)
 {
 	struct config_error error;
-	char *text;
+	char rush_limit[64], *text;
+
+	snprintf(rush_limit, sizeof(rush_limit), "{per: route, rate: %d/s, burst: %d}",
+		 BOX_RUSH_PER_S, BOX_RUSH_BURST);
 
 	int length = asprintf(&text, configuration_format, options->ports ?: DEFAULT_PORTS,
-			      options->servers ?: DEFAULT_SERVERS,
+			      options->first_pools ?: "", options->servers ?: DEFAULT_SERVERS,
 			      options->listen ?: DEFAULT_LISTEN, options->service_keys ?: "",
-			      BOX_RUSH_PER_S, BOX_RUSH_BURST, options->top_keys ?: "");
+			      options->first_routes ?: "", options->rush_limits ?: rush_limit,
+			      options->top_keys ?: "");
 	CHECK(length > 0, "out of memory");
-	box->config = config_parse(text, &error);
+
+	struct config *config = config_parse(text, &error);
 	free(text);
-	CHECK(box->config, "%s", error.message);
+	CHECK(config, "%s", error.message);
+	return config;
 }
 
 static void size_box(struct box *box)
@@ -243,8 +252,11 @@ static void start(struct box *box, const struct box_options *options)
 static void stop(struct box *box)
 {
 	box_poll(box);
+	box_finish_reload(box);
 	for (unsigned i = 0; i < box->options.lcores; i++)
 		engine_destroy(box->lcores[i].engine);
+	reload_destroy(box->reload);
+	box->reload = NULL;
 	judge_destroy(box->judge);
 }
 
@@ -252,7 +264,7 @@ struct box *box_create(const struct box_options *options)
 {
 	struct box *box = allocate(sizeof(*box));
 
-	read_configuration(box, options);
+	box->config = read_configuration(options);
 	box->send_buffer = allocate(FRAME_ROOM_BYTES);
 	while (box->spare_count < ENGINE_MAX_BURST)
 		box->spare_buffers[box->spare_count++] = allocate(FRAME_ROOM_BYTES);
@@ -333,6 +345,8 @@ static void hand_over(struct box *box, const struct lcore *from, const struct fr
 
 static void advance(const struct box *box, struct lcore *lcore)
 {
+	if (box->former_judge)
+		engine_reload(lcore->engine, box->reload, box->now_ns);
 	engine_advance(lcore->engine, box->now_ns);
 	lcore->deadline_ns = engine_next_deadline(lcore->engine);
 }
@@ -361,6 +375,45 @@ void box_poll(struct box *box)
 		for (unsigned i = 0; i < box->options.lcores; i++)
 			if (box->lcores[i].queued)
 				run_burst(box, &box->lcores[i]);
+}
+
+void box_begin_reload(struct box *box, const struct box_options *options)
+{
+	struct config *next = read_configuration(options);
+
+	box_finish_reload(box);
+	box->reload = reload_prepare(box->reload, box->config->policy, box->judge, next->policy,
+				     box->options.lcores);
+	CHECK(box->reload, "out of memory");
+	box->former_judge = box->judge;
+	box->judge = box->reload->judge;
+	box->config->policy = next->policy;
+	next->policy = NULL;
+	config_free(next);
+}
+
+void box_finish_reload(struct box *box)
+{
+	if (!box->former_judge)
+		return;
+	while (!reload_has_finished(box->reload))
+		for (unsigned i = 0; i < box->options.lcores; i++)
+			advance(box, &box->lcores[i]);
+	judge_destroy(box->former_judge);
+	box->former_judge = NULL;
+	reload_collect(box->reload);
+}
+
+void box_reload(struct box *box, const struct box_options *options)
+{
+	box_begin_reload(box, options);
+	box_finish_reload(box);
+}
+
+bool box_holds_former_policy(struct box *box)
+{
+	box_finish_reload(box);
+	return box->reload && !reload_collect(box->reload);
 }
 
 uint64_t box_now(const struct box *box)
@@ -464,11 +517,21 @@ uint64_t box_gauge(const struct box *box, enum gauge gauge)
 
 uint64_t box_requests(const struct box *box, enum verdict verdict)
 {
-	uint64_t sum = 0;
+	uint64_t sum = total(box, &box->lcores[0].counters.of_removed_routes[0][verdict]);
 
 	for (unsigned route = 0; route < box->config->policy->route_count; route++)
 		sum += total(box, &box->lcores[0].counters.requests[route][verdict]);
 	return sum;
+}
+
+uint64_t box_route_requests(const struct box *box, const char *route, enum verdict verdict)
+{
+	const struct policy *policy = box->config->policy;
+	unsigned index = 0;
+
+	while (!span_equal(policy_span(policy, policy->routes[index].name), span_of(route)))
+		CHECK(++index < policy->route_count, "no route is named %s", route);
+	return total(box, &box->lcores[0].counters.requests[index][verdict]);
 }
 
 bool box_is_drained(const struct box *box)

@@ -1,7 +1,7 @@
 /*
  * A whole gateway in memory: one to four engines behind imaginary ports, on virtual time. It does a
  * driver's work (bursts, hand-overs, offloads) and checks every frame that leaves. After
- * box_create it allocates nothing.
+ * box_create, only a reload allocates.
  *
  * Its one service has these routes, and takes the user from the cookie "uid":
  *   /buy/{item}    refused when the item is sold out
@@ -31,6 +31,9 @@ struct box_options {
 	const char *servers;
 	const char *service_keys; /* more of them, each followed by a comma */
 	const char *top_keys;
+	const char *first_routes; /* before the usual ones, each followed by a comma */
+	const char *first_pools;  /* likewise */
+	const char *rush_limits;  /* in place of the usual one */
 	struct table_sizes tables;
 
 	/* Gets each frame that leaves. It must not call the box. */
@@ -42,6 +45,14 @@ struct box *box_create(const struct box_options *options);
 /* New engines and a new judge under the same policy and lists: far cheaper than a new box. */
 void box_restart(struct box *box, const struct box_options *options);
 void box_destroy(struct box *box);
+
+/* Takes the policy that the options' strings describe. It is in force on return. */
+void box_reload(struct box *box, const struct box_options *options);
+/* The same, but each lcore takes only one step of it with each burst or deadline. */
+void box_begin_reload(struct box *box, const struct box_options *options);
+void box_finish_reload(struct box *box);
+/* Whether a session still holds a policy that is no longer in force. */
+bool box_holds_former_policy(struct box *box);
 
 /* Queues a frame as the port would; box_poll hands the queues to the engines in bursts. */
 void box_offer_frame(struct box *box, uint8_t port, const uint8_t *bytes, size_t length);
@@ -70,6 +81,7 @@ uint64_t box_events(const struct box *box, enum counted_event event);
 struct server_counters box_server(const struct box *box, unsigned server);
 uint64_t box_gauge(const struct box *box, enum gauge gauge);
 uint64_t box_requests(const struct box *box, enum verdict verdict);
+uint64_t box_route_requests(const struct box *box, const char *route, enum verdict verdict);
 
 /* Whether every connection and buffer is back in its pool. */
 bool box_is_drained(const struct box *box);

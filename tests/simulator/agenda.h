@@ -8,6 +8,7 @@ enum happening_kind {
 	HAPPENING_TO_HOST, /* likewise */
 	HAPPENING_ALARM,   /* the subject is a host */
 	HAPPENING_STOCK_CHANGE,
+	HAPPENING_RELOAD,
 	HAPPENING_STARVE,
 	HAPPENING_FEED,
 };

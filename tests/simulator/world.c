@@ -6,12 +6,16 @@
 
 #define ITEM_CHANGES 40
 #define STARVED_SPELLS 20
+#define RELOADS 12
 #define LATEST_DUPLICATE_NS (200 * NS_PER_S)
 #define HOUR_NS (3600 * NS_PER_S)
 
 /* So long that no run of bad luck reaches them: a conversation that fails is then a fault. */
 #define PATIENT_TIMEOUTS \
 	"timeouts: {request: 20m, send: 20m, idle: 20m, connect: 20m, backend: 20m}"
+
+#define IPV4_SERVER "'" SERVER_IPV4 ":8080'"
+#define IPV6_SERVER "'[" SERVER_IPV6 "]:8080'"
 
 struct world world;
 
@@ -166,6 +170,32 @@ static void reach_host(const struct packet *packet)
 	}
 }
 
+/* Every index moves, servers come and go, and no verdict becomes kinder. It lasts many bursts. */
+static void begin_reload(void)
+{
+	static const char *const servers[] = {IPV4_SERVER ", " IPV6_SERVER,
+					      IPV6_SERVER ", " IPV4_SERVER, IPV4_SERVER,
+					      IPV6_SERVER};
+	static const char *const routes[] = {
+		NULL, "{name: spare, path: /spare, limits: [{per: ip, rate: 1/h}]},"};
+	static const char *const pools[] = {NULL, "{name: spare, servers: [" IPV6_SERVER "]},"};
+	static const char *const rush_limits[] = {NULL, "{per: route, rate: 3/s, burst: 5}"};
+	static const char *const replies[] = {"",
+					      "responses: {sold_out: {headers: {X-Sale: over}}}"};
+	struct box_options options = {0};
+	char top_keys[256];
+
+	options.servers = DICE_PICK(&world.dice, servers);
+	options.first_routes = DICE_PICK(&world.dice, routes);
+	options.first_pools = DICE_PICK(&world.dice, pools);
+	options.rush_limits = DICE_PICK(&world.dice, rush_limits);
+	options.top_keys = top_keys;
+	snprintf(top_keys, sizeof(top_keys), "%s\n%s", DICE_PICK(&world.dice, replies),
+		 world.is_overwhelmed ? "" : PATIENT_TIMEOUTS);
+	box_begin_reload(world.box, &options);
+	world.tallies.reloads++;
+}
+
 static void happen(const struct happening *happening)
 {
 	struct host *host = happening->subject;
@@ -188,6 +218,9 @@ static void happen(const struct happening *happening)
 		break;
 	case HAPPENING_STOCK_CHANGE:
 		box_set_sold_out(world.box, ORDER_SCARCE_ITEM, dice_percent(&world.dice, 60));
+		break;
+	case HAPPENING_RELOAD:
+		begin_reload();
 		break;
 	case HAPPENING_STARVE:
 	case HAPPENING_FEED:
@@ -237,7 +270,7 @@ static void draw_world(uint64_t seed)
 	struct dice *dice = &world.dice;
 	struct box_options options = {
 		.seed = seed,
-		.servers = "'" SERVER_IPV4 ":8080', '[" SERVER_IPV6 "]:8080'",
+		.servers = IPV4_SERVER ", " IPV6_SERVER,
 		.on_packet = leave_box,
 	};
 
@@ -261,6 +294,11 @@ static void draw_world(uint64_t seed)
 
 static void plan_upsets(void)
 {
+	bool reloads = dice_percent(&world.dice, 50);
+
+	for (unsigned i = 0; reloads && i < RELOADS; i++)
+		agenda_add(world.start_ns + dice_between(&world.dice, 0, 2 * world.sale_ns),
+			   HAPPENING_RELOAD, NULL);
 	for (unsigned i = 0; i < ITEM_CHANGES; i++)
 		agenda_add(world.start_ns + i * world.sale_ns / ITEM_CHANGES,
 			   HAPPENING_STOCK_CHANGE, NULL);
@@ -300,6 +338,7 @@ void world_run(uint64_t seed, bool traces)
 	while (world_now() < ended_ns + LATEST_DUPLICATE_NS ||
 	       (!box_is_drained(world.box) && world_now() < ended_ns + 2 * HOUR_NS))
 		run_next_instant();
+	CHECK(!box_holds_former_policy(world.box), "a former policy is never let go");
 	box_check_drained(world.box);
 	orders_check();
 

@@ -41,6 +41,7 @@ struct host {
 	X(refusals_repeated)   \
 	X(retransmissions)     \
 	X(path_mtu_reductions) \
+	X(reloads)             \
 	X(ports_reused)
 
 struct tallies {

@@ -35,11 +35,11 @@ def test_a_signal_ends_everything_with_status_0(start_gateway, number):
     assert "error" not in gateway.log
 
 
-def test_sighup_is_logged_and_ends_no_process(lab, start_gateway):
+def test_sighup_reloads_and_ends_no_process(lab, start_gateway):
     gateway = start_gateway()
     children = children_of(gateway)
     os.killpg(gateway.process.pid, signal.SIGHUP)
-    wait_until(lambda: "SIGHUP is ignored" in gateway.log, "a line in the log")
+    wait_until(lambda: "reloaded" in gateway.log, "a line in the log")
     assert buy(lab) == ADMITTED
     assert children_of(gateway) == children
 

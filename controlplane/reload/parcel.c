@@ -1,0 +1,139 @@
+#include "controlplane/reload/parcel.h"
+
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "controlplane/system.h"
+
+static int compare_prefixes(const void *a, const void *b)
+{
+	return memcmp(a, b, PREFIX_KEY_BYTES);
+}
+
+static void sort(struct prefix_array *array)
+{
+	size_t sorted = 1;
+
+	while (sorted < array->count &&
+	       compare_prefixes(&array->prefixes[sorted - 1], &array->prefixes[sorted]) <= 0)
+		sorted++;
+	if (sorted < array->count)
+		qsort(array->prefixes, array->count, sizeof(struct prefix), compare_prefixes);
+}
+
+/* Writes `difference` for each prefix that is in `array` and not in `other`. Returns how many. */
+static size_t write_missing(FILE *out, struct prefix_array *array, struct prefix_array *other,
+			    struct list_difference difference)
+{
+	size_t count = 0, at = 0;
+
+	sort(array);
+	sort(other);
+	for (size_t i = 0; i < array->count; i++) {
+		const struct prefix *prefix = &array->prefixes[i];
+
+		while (at < other->count && compare_prefixes(&other->prefixes[at], prefix) < 0)
+			at++;
+		if ((at < other->count && compare_prefixes(&other->prefixes[at], prefix) == 0) ||
+		    (i > 0 && compare_prefixes(prefix - 1, prefix) == 0))
+			continue;
+		difference.prefix = *prefix;
+		fwrite(&difference, sizeof(difference), 1, out);
+		count++;
+	}
+	return count;
+}
+
+static size_t write_list(FILE *out, struct config *from, struct config *missing_in,
+			 enum list_id list, bool is_added)
+{
+	struct list_config *own = list == LIST_BLACKLIST ? &from->blacklist : &from->allowlist;
+	struct list_config *other =
+		list == LIST_BLACKLIST ? &missing_in->blacklist : &missing_in->allowlist;
+	struct list_difference difference = {
+		.list = list, .origin = ORIGIN_CONFIG, .is_added = is_added};
+	size_t count = write_missing(out, &own->entries, &other->entries, difference);
+
+	difference.origin = ORIGIN_FILE;
+	return count + write_missing(out, &own->from_files, &other->from_files, difference);
+}
+
+/* In this order, an address that both configurations treat alike is treated so throughout. */
+static size_t write_differences(FILE *out, struct config *running, struct config *next)
+{
+	size_t count = write_list(out, next, running, LIST_ALLOWLIST, true);
+
+	count += write_list(out, next, running, LIST_BLACKLIST, true);
+	count += write_list(out, running, next, LIST_BLACKLIST, false);
+	return count + write_list(out, running, next, LIST_ALLOWLIST, false);
+}
+
+static bool write_heading(int file, const struct parcel *parcel)
+{
+	return pwrite(file, parcel, sizeof(*parcel), 0) == sizeof(*parcel);
+}
+
+bool parcel_pack(int file, struct config *running, struct config *next)
+{
+	struct parcel parcel = {.warning_count = next->warning_count,
+				.policy_bytes = policy_bytes(next->policy)};
+	FILE *out = ftruncate(file, 0) == 0 ? fdopen(dup(file), "w") : NULL;
+
+	if (!out)
+		return false;
+	for (unsigned i = 0; i < next->warning_count; i++)
+		snprintf(parcel.warnings[i], sizeof(parcel.warnings[i]), "%s", next->warnings[i]);
+	fseek(out, sizeof(parcel), SEEK_SET);
+	fwrite(next->policy, parcel.policy_bytes, 1, out);
+	parcel.difference_count = write_differences(out, running, next);
+
+	bool failed = ferror(out);
+	return fclose(out) == 0 && !failed && write_heading(file, &parcel);
+}
+
+bool parcel_pack_problem(int file, const char *problem)
+{
+	struct parcel parcel = {0};
+
+	snprintf(parcel.problem, sizeof(parcel.problem), "%s", problem);
+	return ftruncate(file, 0) == 0 && write_heading(file, &parcel);
+}
+
+static size_t bytes_of(const struct parcel *parcel)
+{
+	return sizeof(*parcel) + parcel->policy_bytes +
+	       parcel->difference_count * sizeof(struct list_difference);
+}
+
+const struct parcel *parcel_open(int file)
+{
+	struct parcel heading;
+	struct stat status;
+
+	if (pread(file, &heading, sizeof(heading), 0) != sizeof(heading) ||
+	    fstat(file, &status) != 0 || (size_t)status.st_size != bytes_of(&heading))
+		return NULL;
+
+	const struct parcel *parcel = mmap(NULL, status.st_size, PROT_READ, MAP_SHARED, file, 0);
+	return parcel == MAP_FAILED ? NULL : parcel;
+}
+
+void parcel_close(int file, const struct parcel *parcel)
+{
+	munmap((void *)parcel, bytes_of(parcel));
+	(void)!ftruncate(file, 0);
+}
+
+void parcel_deliver(const struct parcel *parcel, struct config *config)
+{
+	free(config->policy);
+	config->policy = memcpy(must_have(malloc(parcel->policy_bytes)), parcel_policy(parcel),
+				parcel->policy_bytes);
+	for (unsigned i = 0; i < config->warning_count; i++)
+		free(config->warnings[i]);
+	config->warning_count = parcel->warning_count;
+	for (unsigned i = 0; i < config->warning_count; i++)
+		config->warnings[i] = must_have(strdup(parcel->warnings[i]));
+}

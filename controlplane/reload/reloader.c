@@ -1,0 +1,209 @@
+#include "controlplane/reload/reloader.h"
+
+#include <sys/socket.h>
+
+#include "controlplane/reload/parcel.h"
+#include "controlplane/server.h"
+#include "controlplane/text.h"
+
+/* About a millisecond's work, so that a flag from Redis never waits behind a long list. */
+#define DIFFERENCES_PER_TURN 2000
+/* The feeder sees a table overflow, refills what removals have freed, and counts again. */
+#define CONFIRMING_ROUNDS 3
+
+struct waiter {
+	struct waiter *next;
+	struct client *client;
+};
+
+struct reloader {
+	struct controlplane *plane;
+	struct reload_channel channel;
+	struct event *next_turn;
+
+	/* A file may change once it has been read, so whoever asks meanwhile gets the next run. */
+	bool is_running, is_wanted;
+	struct waiter *served, *waiting;
+
+	const struct parcel *parcel;
+	size_t applied, added;
+	unsigned rounds;
+};
+
+static void say(const struct reloader *reloader, enum reload_word word)
+{
+	send(reloader->channel.socket, &(uint8_t){word}, 1, MSG_NOSIGNAL);
+}
+
+static void begin_if_wanted(struct reloader *reloader)
+{
+	if (reloader->is_running || !reloader->is_wanted)
+		return;
+	reloader->is_running = true;
+	reloader->is_wanted = false;
+	reloader->served = reloader->waiting;
+	reloader->waiting = NULL;
+	reloader->applied = reloader->added = reloader->rounds = 0;
+	say(reloader, WORD_READ);
+}
+
+/* Takes over the JSON values, of which one is NULL. */
+static void end(struct reloader *reloader, json_t *result, json_t *error)
+{
+	for (struct waiter *waiter; (waiter = reloader->served); free(waiter)) {
+		reloader->served = waiter->next;
+		client_answer(waiter->client, json_incref(result), json_incref(error));
+	}
+	json_decref(result);
+	json_decref(error);
+	if (reloader->parcel)
+		parcel_close(reloader->channel.parcel_file, reloader->parcel);
+	reloader->parcel = NULL;
+	reloader->is_running = false;
+	begin_if_wanted(reloader);
+}
+
+static void fail(struct reloader *reloader, const char *problem)
+{
+	char text[4 * CONFIG_MESSAGE_BYTES];
+
+	log_error("not reloaded: %s", text_printable(span_of(problem), text, sizeof(text)));
+	say(reloader, WORD_DISCARDED);
+	end(reloader, NULL, text_json_format("not reloaded: %s", problem));
+}
+
+static json_t *gather_notes(const struct reloader *reloader)
+{
+	const struct feed *feeds = reloader->plane->feeder.feeds;
+	const struct config *config = reloader->channel.config;
+	char text[CONFIG_MESSAGE_BYTES];
+	json_t *notes = json_array();
+
+	for (unsigned i = 0; i < config->warning_count; i++) {
+		log_warning("%s", text_printable(span_of(config->warnings[i]), text, sizeof(text)));
+		json_array_append_new(notes, text_json(span_of(config->warnings[i])));
+	}
+	for (enum list_id list = 0; list < LIST_COUNT; list++)
+		if (feeds[list].missing)
+			json_array_append_new(
+				notes, json_sprintf(LIST_FULL_FORMAT, list_names[list],
+						    feeds[list].missing, list_size_settings[list]));
+	return notes;
+}
+
+static void succeed(struct reloader *reloader)
+{
+	size_t added = reloader->added, removed = reloader->applied - added;
+	json_t *notes = gather_notes(reloader);
+	json_t *message = text_json_format("reloaded %s; list entries: %zu added, %zu removed",
+					   reloader->channel.config->path, added, removed);
+
+	log_info("%s", json_string_value(message));
+	end(reloader,
+	    json_pack("{so sI sI so}", "message", message, "added", (json_int_t)added, "removed",
+		      (json_int_t)removed, "notes", notes),
+	    NULL);
+}
+
+/* If the dataplane has ended, the next one gets everything before it serves. */
+static void confirm(void *context, const void *unused)
+{
+	struct reloader *reloader = context;
+	struct feeder *feeder = &reloader->plane->feeder;
+
+	(void)unused;
+	feeder_check(feeder);
+	if (reloader->rounds++ == CONFIRMING_ROUNDS ||
+	    !link_ask(feeder->link, MESSAGE_GET_STATE, confirm, reloader))
+		succeed(reloader);
+}
+
+static void apply_some_differences(struct reloader *reloader)
+{
+	const struct parcel *parcel = reloader->parcel;
+	size_t end = MIN(parcel->difference_count, reloader->applied + DIFFERENCES_PER_TURN);
+
+	for (; reloader->applied < end; reloader->applied++) {
+		struct list_difference difference = parcel_difference(parcel, reloader->applied);
+		struct list *list = &reloader->plane->lists[difference.list];
+
+		if (difference.is_added)
+			list_add(list, prefix_key(&difference.prefix), difference.origin);
+		else
+			list_remove(list, prefix_key(&difference.prefix), difference.origin);
+		reloader->added += difference.is_added;
+	}
+	if (end < parcel->difference_count)
+		timer_start(reloader->next_turn, 0);
+	else
+		confirm(reloader, NULL);
+}
+TIMER_CALLBACK(on_next_turn, apply_some_differences)
+
+/* Counters asked for earlier have been answered by now, and later ones are of the new policy. */
+static void on_outcome(void *context, const void *answer)
+{
+	const struct reload_outcome *outcome = answer;
+	struct reloader *reloader = context;
+
+	if (!outcome || outcome->problem[0]) {
+		fail(reloader, outcome ? outcome->problem : DATAPLANE_RESTARTING);
+		return;
+	}
+	say(reloader, WORD_ADOPTED);
+	parcel_deliver(reloader->parcel, reloader->channel.config);
+	apply_some_differences(reloader);
+}
+
+static void offer_policy(struct reloader *reloader)
+{
+	const struct parcel *parcel = reloader->parcel = parcel_open(reloader->channel.parcel_file);
+
+	if (!parcel)
+		fail(reloader, "no memory to hold a second configuration; free some");
+	else if (parcel->problem[0])
+		fail(reloader, parcel->problem);
+	else if (!link_ask_about(
+			 reloader->plane->feeder.link, MESSAGE_RELOAD,
+			 (struct span){(const char *)parcel_policy(parcel), parcel->policy_bytes},
+			 on_outcome, reloader))
+		fail(reloader, DATAPLANE_RESTARTING);
+}
+
+static void hear_supervisor(struct reloader *reloader)
+{
+	uint8_t word;
+
+	while (recv(reloader->channel.socket, &word, 1, 0) == 1) {
+		if (word == WORD_PACKED)
+			offer_policy(reloader);
+		else
+			reloader->is_wanted = true;
+	}
+	begin_if_wanted(reloader);
+}
+TIMER_CALLBACK(on_word, hear_supervisor)
+
+void reload_for_client(struct client *client)
+{
+	struct reloader *reloader = client->plane->reloader;
+	struct waiter *waiter = NEW(struct waiter);
+
+	*waiter = (struct waiter){reloader->waiting, client};
+	reloader->waiting = waiter;
+	reloader->is_wanted = true;
+	begin_if_wanted(reloader);
+}
+
+struct reloader *reloader_create(struct controlplane *plane, const struct reload_channel *channel)
+{
+	struct reloader *reloader = NEW(struct reloader);
+
+	reloader->plane = plane;
+	reloader->channel = *channel;
+	reloader->next_turn = must_have(evtimer_new(plane->loop, on_next_turn, reloader));
+	event_add(must_have(event_new(plane->loop, channel->socket, EV_READ | EV_PERSIST, on_word,
+				      reloader)),
+		  NULL);
+	return reloader;
+}
