@@ -102,7 +102,7 @@ union any_address {
 
 static union any_address for_the_kernel(const struct socket_address *address)
 {
-	union any_address result = {.ipv6 = {AF_INET6, htons(address->port)}};
+	union any_address result = {.ipv6 = {AF_INET6, .sin6_port = htons(address->port)}};
 
 	if (address_is_ipv4(&address->address))
 		result.ipv4 = (struct sockaddr_in){AF_INET, htons(address->port),

@@ -2,6 +2,7 @@
 
 import http.client
 import re
+import signal
 import socket
 from contextlib import ExitStack, closing
 
@@ -9,7 +10,7 @@ import pytest
 from operating import SALE, await_sync, buy, frozen, kill_and_await_successor
 
 from lab.addresses import BACKEND_PORT, BACKENDS, endpoint
-from lab.messages import response
+from lab.messages import Connection, request, response
 from lab.process import run, wait_until
 
 pytestmark = pytest.mark.driver("dpdk")
@@ -117,6 +118,20 @@ def test_health_follows_the_dataplane_and_no_client_harms_another(lab, start_gat
         assert scrape(lab)["serving"] == 0
         assert ask(lab, "/healthz") == (503, "the dataplane does not answer\n")
     wait_until(lambda: ask(lab, "/healthz")[0] == 200, "health to return")
+
+
+def test_health_fails_at_sigterm_while_a_request_still_finishes(lab, start_gateway, backend):
+    gateway = start_gateway(control=CONTROL, timeouts={"stop": "30s"})
+    backend.on("/slow", lambda *_: None)
+    with Connection.open(lab.client) as buyer:
+        buyer.send(request("/slow"))
+        wait_until(lambda: backend.requests, "the request")
+        gateway.process.send_signal(signal.SIGTERM)
+        wait_until(lambda: not lab.gateway.is_listening(ADDRESS[1]), "/healthz to be refused")
+        backend.visits[0].connection.send(response())
+        assert buyer.read_response().status == 200
+    gateway.may_crash = True
+    assert gateway.process.wait() == 0
 
 
 def test_a_taken_port_is_named(lab, refusal):

@@ -1,3 +1,4 @@
+#include "admit/buckets.h"
 #include "unit/admit/fixture.h"
 
 #define ROUTE_WITH(limits) \
@@ -247,6 +248,26 @@ static void a_new_bucket_does_not_evict_one_of_the_same_request(void **state)
 	assert_true(limits_skipped() > 0);
 }
 
+static void a_large_tables_fill_is_estimated_from_a_sample(void **state)
+{
+	const struct policy_limit limit = {.burst = 1, .interval_ns = NS_PER_S};
+	struct hash_key secret = {0}, key;
+	struct buckets buckets;
+
+	(void)state;
+	hash_key_derive(&key, &secret, "fill");
+	assert_true(buckets_init(&buckets, 100000));
+	for (uint64_t i = 0; i < 50000; i++) {
+		struct bucket_claim claim = {bucket_key(hash_pair(&key, i, 0), BUCKET_OTHER),
+					     &limit};
+
+		buckets_spend(&buckets, &claim, 1, NS_PER_S);
+	}
+	assert_in_range(buckets_estimate_live(&buckets, NS_PER_S), 45000, 55000);
+	assert_int_equal(buckets_estimate_live(&buckets, 2 * NS_PER_S), 0);
+	buckets_release(&buckets);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -267,6 +288,7 @@ int main(void)
 		SALE_TEST(the_stated_number_of_buckets_fits),
 		SALE_TEST(a_full_table_skips_and_counts_but_evicts_no_spent_bucket),
 		SALE_TEST(refilled_buckets_make_room),
+		cmocka_unit_test(a_large_tables_fill_is_estimated_from_a_sample),
 		SALE_TEST(a_flood_of_users_leaves_room_for_addresses_and_items),
 		SALE_TEST(a_new_bucket_does_not_evict_one_of_the_same_request),
 	};
