@@ -1,5 +1,6 @@
 #include "controlplane/controlplane.h"
 
+#include <signal.h>
 #include <unistd.h>
 
 #include "common/log.h"
@@ -8,6 +9,7 @@
 
 #define TICK_MS 100
 #define CHECK_MS 500
+#define REDIS_CONNECT_MS 500
 
 static void add_prefixes(struct list *list, const struct prefix_array *array, enum origin origin)
 {
@@ -27,21 +29,13 @@ static void load_lists(struct controlplane *plane)
 	add_prefixes(&plane->lists[LIST_ALLOWLIST], &config->allowlist.from_files, ORIGIN_FILE);
 }
 
-static void apply(struct controlplane *plane, const struct change *change)
-{
-	plane->journal_has_changes = true;
-	change_apply(change, &plane->lists[change->list]);
-	if (plane->redis)
-		redis_sync_write(plane->redis, change);
-}
-
 void controlplane_change(struct controlplane *plane, const struct change *change)
 {
 	struct span key = change_key(change);
 
-	if (write(plane->journal, change, sizeof(*change)) != sizeof(*change))
-		log_warning("a restart of the control plane would lose this change: %m");
-	apply(plane, change);
+	change_apply(change, &plane->lists[change->list]);
+	if (plane->redis)
+		redis_sync_write(plane->redis, change);
 
 	/* Even if nothing changed here: the dataplane may hold an earlier control plane's list. */
 	bool present = list_find(&plane->lists[change->list], key);
@@ -49,33 +43,23 @@ void controlplane_change(struct controlplane *plane, const struct change *change
 			key);
 }
 
-static void replay_journal(struct controlplane *plane)
+/* A Redis that answers is newer than the saved lists, and worth waiting for. */
+static bool may_serve(const struct controlplane *plane)
 {
-	struct change change;
-	off_t offset = 0;
-
-	for (; pread(plane->journal, &change, sizeof(change), offset) == sizeof(change);
-	     offset += sizeof(change))
-		apply(plane, &change);
-	lseek(plane->journal, offset, SEEK_SET);
-}
-
-static void clear_journal_once_written(struct controlplane *plane)
-{
-	if (plane->journal_has_changes && plane->redis &&
-	    !redis_sync_pending_writes(plane->redis) && ftruncate(plane->journal, 0) == 0) {
-		lseek(plane->journal, 0, SEEK_SET);
-		plane->journal_has_changes = false;
-	}
+	if (!plane->redis || !redis_sync_is_loading(plane->redis))
+		return true;
+	return plane->state.was_restored && !redis_sync_is_connected(plane->redis) &&
+	       monotonic_ms() - plane->started_ms >= REDIS_CONNECT_MS;
 }
 
 static void advance(void *context)
 {
 	struct controlplane *plane = context;
 
-	list_expire(&plane->lists[LIST_BLACKLIST], unix_time_ms());
-	clear_journal_once_written(plane);
-	plane->feeder.may_serve |= !plane->redis || !redis_sync_is_loading(plane->redis);
+	/* A dataplane that outlived the last control plane must hear which bans ended since. */
+	if (!plane->is_successor || plane->feeder.phase != FEEDER_ASKING)
+		list_expire(&plane->lists[LIST_BLACKLIST], unix_time_ms());
+	plane->feeder.may_serve |= may_serve(plane);
 	for (enum list_id list = 0; list < LIST_COUNT; list++)
 		plane->feeder.feeds[list].complete =
 			!plane->redis || redis_sync_has_loaded(plane->redis, list);
@@ -83,6 +67,13 @@ static void advance(void *context)
 }
 TIMER_CALLBACK(on_tick, advance)
 TIMER_CALLBACK(on_check, feeder_check)
+
+static void stop(struct controlplane *plane)
+{
+	state_finish(&plane->state);
+	_exit(EXIT_SUCCESS);
+}
+TIMER_CALLBACK(on_stop_signal, stop)
 
 static void repeat(struct event_base *loop, int64_t period_ms, event_callback_fn callback,
 		   void *owner)
@@ -96,7 +87,8 @@ void controlplane_run(const struct inheritance *inheritance)
 	struct controlplane plane = {
 		.config = config,
 		.loop = must_have(event_base_new()),
-		.journal = inheritance->journal,
+		.is_successor = inheritance->has_served,
+		.started_ms = monotonic_ms(),
 	};
 
 	load_lists(&plane);
@@ -105,7 +97,8 @@ void controlplane_run(const struct inheritance *inheritance)
 	if (config->redis.configured)
 		plane.redis =
 			redis_sync_create(plane.loop, &config->redis, plane.lists, advance, &plane);
-	replay_journal(&plane);
+	state_start(&plane.state, plane.loop, inheritance->state_directory, config->state_dir,
+		    plane.lists, plane.redis);
 	advance(&plane);
 	plane.reloader = reloader_create(&plane, inheritance->reload_channel);
 	server_start(&plane, inheritance->cli_listener);
@@ -113,6 +106,8 @@ void controlplane_run(const struct inheritance *inheritance)
 		metrics_start(&plane, inheritance->metrics_listener);
 	repeat(plane.loop, TICK_MS, on_tick, &plane);
 	repeat(plane.loop, CHECK_MS, on_check, &plane.feeder);
+	evsignal_add(must_have(evsignal_new(plane.loop, SIGTERM, on_stop_signal, &plane)), NULL);
+	evsignal_add(must_have(evsignal_new(plane.loop, SIGINT, on_stop_signal, &plane)), NULL);
 	event_base_dispatch(plane.loop);
 	exit(EXIT_FAILURE);
 }

@@ -1,12 +1,13 @@
 /*
  * The control plane process: one event loop that owns the lists and joins Redis, the CLI and the
- * dataplane. It runs until it is killed, and frees nothing at its end.
+ * dataplane. It runs until SIGTERM, and frees nothing at its end.
  */
 #pragma once
 
 #include "controlplane/feeder.h"
 #include "controlplane/redis/sync.h"
 #include "controlplane/reload/reloader.h"
+#include "controlplane/state/state.h"
 
 /* What the supervisor holds, and each control plane inherits. */
 struct inheritance {
@@ -15,8 +16,8 @@ struct inheritance {
 	int cli_listener;
 	const struct reload_channel *reload_channel;
 	int metrics_listener; /* or -1 */
-	/* A file in memory, with the CLI's changes that Redis does not have. */
-	int journal;
+	int state_directory;
+	bool has_served; /* under an earlier control plane */
 	void (*serving)(void);
 };
 
@@ -27,8 +28,9 @@ struct controlplane {
 	struct feeder feeder;
 	struct reloader *reloader;
 	struct redis_sync *redis; /* or NULL */
-	int journal;
-	bool journal_has_changes;
+	struct saved_state state;
+	bool is_successor;
+	int64_t started_ms;
 };
 
 _Noreturn void controlplane_run(const struct inheritance *inheritance);

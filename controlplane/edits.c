@@ -1,14 +1,15 @@
 /*
  * The requests that change a list. An addition is first tried on the dataplane, so that one that
  * finds the table full changes nothing anywhere. The answer waits for the dataplane, and briefly
- * for Redis.
+ * for Redis, or else for the disk.
  */
 #include "controlplane/config/syntax.h"
 #include "controlplane/server.h"
 #include "controlplane/text.h"
 
 #define REDIS_PATIENCE_MS 1000
-#define REDIS_LOOK_MS 2
+#define DISK_PATIENCE_MS 1000
+#define LOOK_MS 2
 #define MAX_DURATION_MS (UINT64_C(1) << 42)
 #define NAME_BYTES (4 * POLICY_MAX_ITEM_BYTES + 8)
 
@@ -27,6 +28,17 @@ static bool awaits_redis(const struct client *client)
 					       change_key(&client->change));
 
 	return entry && (entry->pins[ORIGIN_SET] || entry->pins[ORIGIN_BAN]);
+}
+
+static struct saver *saver_of(const struct client *client)
+{
+	return &client->plane->state.savers[client->change.list];
+}
+
+static bool is_only_in_memory(const struct client *client)
+{
+	return (!client->plane->redis || awaits_redis(client)) &&
+	       saver_of(client)->saved_revision < client->revision;
 }
 
 /* NULL when nothing blocks the prefix any more. */
@@ -100,6 +112,9 @@ static void answer(struct client *client)
 		json_array_append_new(notes,
 				      json_string("Redis does not have this change yet; it will "
 						  "be written as soon as Redis takes it"));
+	if (is_only_in_memory(client))
+		json_array_append_new(notes, json_string("it is not saved yet, and a restart would "
+							 "lose it; see `rushgate status`"));
 	client_answer(client,
 		      json_pack("{so sb so}", "message",
 				text_json_format("%s %s", name, outcome_of(client)), "in_redis",
@@ -107,24 +122,31 @@ static void answer(struct client *client)
 		      NULL);
 }
 
-static void wait_for_redis(struct client *client);
-TIMER_CALLBACK(on_look_again, wait_for_redis)
+static void wait_until_safe(struct client *client);
+TIMER_CALLBACK(on_look_again, wait_until_safe)
 
-static void wait_for_redis(struct client *client)
+static void wait_until_safe(struct client *client)
 {
-	if (awaits_redis(client) && redis_sync_is_connected(client->plane->redis) &&
-	    monotonic_ms() < client->deadline_ms)
-		event_base_once(client->plane->loop, -1, EV_TIMEOUT, on_look_again, client,
-				&(struct timeval){0, REDIS_LOOK_MS * 1000});
-	else
-		answer(client);
+	int64_t late_ms = monotonic_ms() - client->deadline_ms;
+
+	if (!awaits_redis(client) || !redis_sync_is_connected(client->plane->redis) ||
+	    late_ms >= 0) {
+		if (!is_only_in_memory(client) || saver_of(client)->problem[0] ||
+		    late_ms >= DISK_PATIENCE_MS) {
+			answer(client);
+			return;
+		}
+		saver_hurry(saver_of(client), client->revision);
+	}
+	event_base_once(client->plane->loop, -1, EV_TIMEOUT, on_look_again, client,
+			&(struct timeval){0, LOOK_MS * 1000});
 }
 
 /* If the dataplane ended instead, the next one has the change before it serves. */
 static void on_applied(void *client, const void *state)
 {
 	(void)state;
-	wait_for_redis(client);
+	wait_until_safe(client);
 }
 
 static void commit(struct client *client)
@@ -137,8 +159,9 @@ static void commit(struct client *client)
 			     !plane->feeder.feeds[change->list].complete;
 	client->deadline_ms = monotonic_ms() + REDIS_PATIENCE_MS;
 	controlplane_change(plane, change);
+	client->revision = plane->lists[change->list].revision;
 	if (!link_ask(plane->feeder.link, MESSAGE_GET_STATE, on_applied, client))
-		wait_for_redis(client);
+		wait_until_safe(client);
 }
 
 static void before_trial(void *context, const void *answered)

@@ -2,12 +2,14 @@ subdir('config')
 subdir('redis')
 
 controlplane_needs = [config, dependency('hiredis'), dependency('threads'), dependency('jansson'),
+	dependency('threads'), dependency('zlib'),
 	dependency('libevent_core'), dependency('libevent_extra')]
 controlplane_library = static_library('controlplane',
 	'controlplane.c', 'edits.c', 'feeder.c', 'link.c',
 	'load_report.c', 'reports.c', 'server.c', 'sockets.c',
 	'supervisor.c', 'system.c', 'text.c',
 	'reload/parcel.c', 'reload/reloader.c', 'reload/source.c',
+	'privileges.c', 'state/directory.c', 'state/format.c', 'state/saver.c', 'state/state.c',
 	'lists/list.c', 'lists/overlaps.c', 'lists/table.c',
 	'metrics/exposition.c', 'metrics/families.c', 'metrics/listener.c', 'metrics/metrics.c',
 	redis_sources,

@@ -86,6 +86,7 @@ static json_t *gather_warnings(const struct controlplane *plane,
 							   plane->feeder.feeds[list].missing,
 							   list_size_settings[list]));
 	overlaps_add_warnings(&plane->lists[LIST_BLACKLIST], plane->config->policy, warnings);
+	state_add_warnings(&plane->state, warnings);
 	if (plane->redis)
 		redis_sync_add_warnings(plane->redis, warnings);
 	for (unsigned i = 0; i < plane->config->warning_count; i++)

@@ -91,18 +91,23 @@ static void on_closed(struct bufferevent *stream, short events, void *client)
 	client_free(client);
 }
 
-/* Drops the oldest client that is itself the one holding things up. */
+/*
+ * Drops the oldest of those that have not asked, or of those that have yet to read, whichever are
+ * more: a crowd of one kind then harms no honest client of the other.
+ */
 static bool make_room(struct server *server)
 {
-	struct client *client;
+	struct client *client, *oldest[2] = {0};
+	unsigned counts[2] = {0};
 
-	TAILQ_FOREACH (client, &server->clients, in_server) {
-		if (!client->has_request || client->answered || client->continue_rows) {
-			client_free(client);
-			return true;
-		}
-	}
-	return false;
+	TAILQ_FOREACH (client, &server->clients, in_server)
+		if ((!client->has_request || client->answered || client->continue_rows) &&
+		    counts[client->has_request]++ == 0)
+			oldest[client->has_request] = client;
+	client = oldest[counts[true] > counts[false]];
+	if (client)
+		client_free(client);
+	return client != NULL;
 }
 
 static void on_accepted(struct evconnlistener *listener, evutil_socket_t descriptor,

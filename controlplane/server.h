@@ -24,6 +24,7 @@ struct client {
 	uint32_t slot;
 	struct change change;
 	uint64_t rejected_before;
+	uint64_t revision; /* of the list, with the change */
 	int64_t deadline_ms;
 	bool was_in_sync;
 	bool was_listed;

@@ -11,19 +11,22 @@
 
 #include "common/log.h"
 
-bool directory_create(const char *path, const char *setting)
+bool directory_create(const char *path, mode_t mode, const char *setting)
 {
 	char partial[PATH_MAX];
+	mode_t mask = umask(0);
 	int error = 0;
 
 	snprintf(partial, sizeof(partial), "%s/", path);
 	for (char *slash = partial; (slash = strchr(slash + 1, '/'));) {
 		*slash = '\0';
-		if (mkdir(partial, 0750) != 0 && errno != EEXIST && !error)
+		if (mkdir(partial, slash[1 + strspn(slash + 1, "/")] ? 0755 : mode) != 0 &&
+		    errno != EEXIST && !error)
 			error = errno;
 		*slash = '/';
 	}
-	if (access(partial, W_OK) == 0)
+	umask(mask);
+	if (access(partial, X_OK) == 0)
 		return true;
 	log_error(
 		"cannot use the directory %s: %s; run as root, or set %s to a place you can write",
@@ -94,33 +97,53 @@ static bool clear_stale_socket(const char *path)
 	return true;
 }
 
-int socket_listen_control(const char *path)
+int socket_listen_control(const char *path, const struct identity *identity)
 {
 	char copy[PATH_MAX];
 
 	snprintf(copy, sizeof(copy), "%s", path);
-	if (!directory_create(dirname(copy), "control.socket") || !clear_stale_socket(path))
+	if (!directory_create(dirname(copy), 0755, "control.socket") || !clear_stale_socket(path))
 		return -1;
 
 	int descriptor = listen_at(path, SOCK_NONBLOCK, 0660);
-	if (descriptor < 0)
-		log_error("cannot listen on %s: %m; set control.socket to another path", path);
+	if (descriptor < 0) {
+		log_error("cannot listen on %s: %m; run as root, or set control.socket to a place "
+			  "you can write",
+			  path);
+	} else if (identity->has_socket_group && lchown(path, -1, identity->socket_group) != 0) {
+		log_error("cannot give %s to control.group: %m; run as root, or in that group",
+			  path);
+		close(descriptor);
+		unlink(path);
+		return -1;
+	}
 	return descriptor;
 }
 
 /* The socket's name is removed at once. An O_PATH descriptor, kept open, still leads to it. */
-int socket_listen_private(const char *directory, char path[PRIVATE_PATH_BYTES])
+int socket_listen_private(const char *control_path, const struct identity *identity,
+			  char path[PRIVATE_PATH_BYTES])
 {
-	int folder = open(directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
-	char name[64];
+	char copy[PATH_MAX], name[64];
 
+	snprintf(copy, sizeof(copy), "%s", control_path);
+
+	const char *directory = dirname(copy);
+	int folder = open(directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	snprintf(name, sizeof(name), "/proc/self/fd/%d/dataplane.%d", folder, getpid());
 	int listener = listen_at(name, 0, 0600);
-	int handle = listener < 0 ? -1 : open(name, O_PATH | O_CLOEXEC);
+	int handle = listener < 0 ? -1 : open(name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
 	if (handle < 0)
-		log_error("cannot make a socket in %s: %m; set control.state_dir to a local "
-			  "directory",
+		log_error("cannot make a socket in %s: %m; put control.socket in a local directory",
 			  directory);
+	if (handle >= 0 && identity->has_user &&
+	    fchownat(handle, "", identity->user, -1, AT_EMPTY_PATH) != 0) {
+		log_error("cannot run the control plane as %s: %m; start as root, or remove "
+			  "control.user",
+			  identity->user_name);
+		close(handle);
+		handle = -1;
+	}
 	unlink(name);
 	close(folder);
 	snprintf(path, PRIVATE_PATH_BYTES, "/proc/self/fd/%d", handle);

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <signal.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -10,6 +9,7 @@
 #include "common/log.h"
 #include "controlplane/controlplane.h"
 #include "controlplane/metrics/listener.h"
+#include "controlplane/privileges.h"
 #include "controlplane/sockets.h"
 
 #define DATAPLANE_PROGRAM "rushgate-dataplane"
@@ -18,7 +18,6 @@
 #define LAST_RESTART_MS 5000
 #define STOP_PATIENCE_MS 5000
 
-/* In the order in which they are stopped. */
 enum part {
 	CONTROL_PLANE,
 	DATAPLANE,
@@ -39,7 +38,6 @@ struct supervisor {
 	int dataplane_listener;
 	sigset_t signals;
 	struct child children[PART_COUNT];
-	bool has_served;
 };
 
 static _Noreturn void become_dataplane(int listener)
@@ -55,9 +53,24 @@ static _Noreturn void become_dataplane(int listener)
 	_exit(EXIT_FAILURE);
 }
 
+/* An unprivileged control plane may not signal us, but a write to this pipe does. */
+static int serving_pipe[2];
+
+static bool open_serving_pipe(void)
+{
+	if (pipe2(serving_pipe, O_CLOEXEC | O_NONBLOCK) == 0 &&
+	    fcntl(serving_pipe[0], F_SETOWN, getpid()) == 0 &&
+	    fcntl(serving_pipe[0], F_SETSIG, SIGNAL_SERVING) == 0 &&
+	    fcntl(serving_pipe[0], F_SETFL, O_ASYNC | O_NONBLOCK) == 0)
+		return true;
+	log_error("cannot make a pipe: %m; raise the limit on open files");
+	return false;
+}
+
 static void tell_supervisor_of_serving(void)
 {
-	kill(getppid(), SIGNAL_SERVING);
+	if (write(serving_pipe[1], "", 1) < 0)
+		log_warning("cannot tell the supervisor that traffic is served: %m");
 }
 
 static bool start(struct supervisor *supervisor, enum part part)
@@ -73,6 +86,9 @@ static bool start(struct supervisor *supervisor, enum part part)
 		return pid > 0;
 	}
 
+	/* First, because a change of user clears the death signal. */
+	if (part == CONTROL_PLANE && !privileges_drop(&supervisor->inheritance.config->identity))
+		_exit(EXIT_FAILURE);
 	if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent)
 		_exit(EXIT_FAILURE);
 	signal(SIGHUP, SIG_IGN);
@@ -103,12 +119,12 @@ static bool tend(struct supervisor *supervisor, enum part part)
 
 	if (!child->pid)
 		return monotonic_ms() < child->start_at_ms || start(supervisor, part) ||
-		       supervisor->has_served;
+		       supervisor->inheritance.has_served;
 	if (waitpid(child->pid, &status, WNOHANG) <= 0)
 		return true;
 
 	child->pid = 0;
-	if (!supervisor->has_served) {
+	if (!supervisor->inheritance.has_served) {
 		/* One that exits with 1 has said why. */
 		if (!WIFEXITED(status) || WEXITSTATUS(status) != EXIT_FAILURE)
 			log_end(part, status, " while starting");
@@ -130,9 +146,13 @@ static int wait_for_signal(const sigset_t *signals, int64_t deadline_ms)
 
 static void note_serving(struct supervisor *supervisor)
 {
-	if (!supervisor->has_served)
+	char notes[64];
+
+	if (read(serving_pipe[0], notes, sizeof(notes)) <= 0)
+		return;
+	if (!supervisor->inheritance.has_served)
 		log_info("serving");
-	supervisor->has_served = true;
+	supervisor->inheritance.has_served = true;
 	for (enum part part = 0; part < PART_COUNT; part++)
 		supervisor->children[part].pause_ms = 0;
 }
@@ -163,7 +183,9 @@ static int supervise(struct supervisor *supervisor)
 
 static void stop(struct supervisor *supervisor, enum part part)
 {
-	int64_t deadline_ms = monotonic_ms() + STOP_PATIENCE_MS;
+	const struct policy *policy = supervisor->inheritance.config->policy;
+	int64_t deadline_ms = monotonic_ms() + STOP_PATIENCE_MS +
+			      (part == DATAPLANE ? policy->timeouts.stop_ms : 0);
 	pid_t pid = supervisor->children[part].pid;
 	int status = 0;
 
@@ -220,23 +242,25 @@ int supervisor_run(struct config *config, const char *socket_path)
 	take_signals(&supervisor.signals);
 	reload_source_init(&supervisor.reloads, config);
 	supervisor.inheritance.reload_channel = &supervisor.reloads.channel;
-	supervisor.inheritance.cli_listener = socket_listen_control(socket_path);
+	supervisor.inheritance.cli_listener = socket_listen_control(socket_path, &config->identity);
 	if (supervisor.inheritance.cli_listener < 0)
 		return EXIT_FAILURE;
-	supervisor.inheritance.journal = memfd_create("rushgate-journal", MFD_CLOEXEC);
-	if (open_metrics(&supervisor.inheritance) &&
-	    directory_create(config->state_dir, "control.state_dir"))
+	supervisor.inheritance.state_directory = state_directory_open(config);
+	if (open_metrics(&supervisor.inheritance) && supervisor.inheritance.state_directory >= 0 &&
+	    open_serving_pipe())
 		supervisor.dataplane_listener =
-			socket_listen_private(config->state_dir, dataplane_path);
+			socket_listen_private(socket_path, &config->identity, dataplane_path);
 	if (supervisor.dataplane_listener >= 0)
 		exit_status = supervise(&supervisor);
 
 	/* Health checks are refused from the control plane's end on, while traffic still drains. */
 	if (supervisor.inheritance.metrics_listener >= 0)
 		close(supervisor.inheritance.metrics_listener);
-	for (enum part part = 0; part < PART_COUNT; part++)
-		stop(&supervisor, part);
-	reload_source_release(&supervisor.reloads);
+	stop(&supervisor, CONTROL_PLANE);
+	/* A command fails at once, rather than waiting for requests in flight. */
 	unlink(socket_path);
+	close(supervisor.inheritance.cli_listener);
+	stop(&supervisor, DATAPLANE);
+	reload_source_release(&supervisor.reloads);
 	return exit_status;
 }

@@ -79,6 +79,8 @@ static void read_policy_section(const struct value *value, void *unused)
 static const struct key control_keys[] = {
 	{"socket", read_socket_path, .offset = offsetof(struct config, socket_path)},
 	{"state_dir", read_path, .offset = offsetof(struct config, state_dir)},
+	{"user", read_control_user, .offset = offsetof(struct config, identity)},
+	{"group", read_control_group, .offset = offsetof(struct config, identity)},
 	{"metrics", read_metrics_address, .offset = offsetof(struct config, metrics)},
 	{0},
 };

@@ -41,6 +41,16 @@ struct redis_config {
 	char *prefix;
 };
 
+/* `control.user` and `control.group`, as this machine numbers them. */
+struct identity {
+	bool has_user;
+	bool has_socket_group;
+	uid_t user;
+	gid_t user_group;
+	gid_t socket_group;
+	char user_name[256];
+};
+
 struct config {
 	struct settings settings;
 	struct policy *policy;
@@ -48,6 +58,7 @@ struct config {
 	char *fixed_settings; /* see fixed.h */
 	char *socket_path;
 	char *state_dir;
+	struct identity identity;
 	struct socket_address metrics; /* port 0: none */
 	struct redis_config redis;
 	struct list_config blacklist;

@@ -1,7 +1,7 @@
 config_needs = [common, dependency('jansson'), dependency('yaml-0.1')]
 config_library = static_library('config',
 	'address_lists.c', 'config.c', 'document.c', 'fixed.c', 'limits.c', 'machine.c', 'path_pattern.c',
-	'reader.c', 'redis_url.c', 'replies.c', 'routes.c', 'services.c', 'syntax.c', 'values.c',
+	'identity.c', 'reader.c', 'redis_url.c', 'replies.c', 'routes.c', 'services.c', 'syntax.c', 'values.c',
 	'friends.c', 'list_line.c',
 	dependencies: config_needs)
 config = declare_dependency(link_with: config_library, dependencies: config_needs)

@@ -51,6 +51,10 @@ void read_limits(const struct value *value, struct limit_scope scope);
 /* Named sources, into a struct policy_range. */
 void read_sources(const struct value *value, void *range);
 
+/* identity.c, into a struct identity. */
+void read_control_user(const struct value *value, void *field);
+void read_control_group(const struct value *value, void *field);
+
 /* replies.c, into the policy. */
 void replies_set_defaults(const struct value *root);
 void read_responses(const struct value *value, void *unused);

@@ -1,4 +1,4 @@
-/* What one CLI command does to a list. A plain value, so that it can be queued and journalled. */
+/* What one CLI command does to a list. A plain value, so that it can be queued and saved. */
 #pragma once
 
 #include "controlplane/lists/list.h"

@@ -100,6 +100,7 @@ def test_the_dataplane_serves_on_without_the_control_plane_and_redis(lab, start_
     connection = Connection.open(lab.client)
     assert connection.ask(request("/buy/2")).status == ADMITTED
 
+    wait_until((lab.directory / "state" / "sold_out.state").exists, "the saved flags")
     with frozen(control_plane, redis.process.pid):
         assert sample(lab) == (SOLD_OUT, ADMITTED, BLOCKED)
 
@@ -111,7 +112,7 @@ def test_the_dataplane_serves_on_without_the_control_plane_and_redis(lab, start_
     assert sample(lab) == (SOLD_OUT, ADMITTED, BLOCKED)
     assert connection.ask(request("/buy/1")).status == SOLD_OUT
     assert children_of(gateway)[1] == dataplane
-    assert gateway.report("soldout") == {"sold_out": [], "complete": False}
+    assert gateway.report("soldout") == {"sold_out": ["1"], "complete": False}
 
     redis.start().call("SADD", "rushgate:soldout", "2")
     await_sync(gateway)

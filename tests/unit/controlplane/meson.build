@@ -3,3 +3,7 @@ foreach name : ['config', 'config_errors', 'list', 'list_files', 'text']
 		executable('test_' + name, 'test_' + name + '.c',
 			dependencies: [test_base, controlplane]))
 endforeach
+
+test('controlplane/state', executable('test_state', 'test_state.c',
+	c_args: '-DSAMPLES="@0@"'.format(meson.current_source_dir() / 'state_version_1'),
+	dependencies: [test_base, controlplane]), timeout: 120)
