@@ -119,6 +119,47 @@ static void racing_lcores_make_one_bucket_a_key_and_spend_all_or_none(void **sta
 	buckets_release(&buckets);
 }
 
+#define CONVERTED_USERS 50000
+
+static const struct policy_limit slow = {.burst = 3, .interval_ns = 3600 * NS_PER_S};
+static const struct policy_limit fast = {.burst = 9, .interval_ns = 60 * NS_PER_S};
+
+static struct bucket_claim marked_claim(unsigned user, const struct policy_limit *limit)
+{
+	return (struct bucket_claim){bucket_key_marked(claim_of(user, limit).key, 1), limit};
+}
+
+static unsigned buy_while_converting(struct lcore *lcore)
+{
+	unsigned admitted = 0;
+
+	for (unsigned user = 0; user < CONVERTED_USERS; user++) {
+		struct bucket_claim claim = marked_claim(user, &fast);
+
+		admitted += take(&claim, 1, lcore->now_ns);
+		if (user % 1000 == 0)
+			buckets_convert_some(&buckets, lcore->now_ns);
+	}
+	return admitted;
+}
+
+static void lcores_that_spend_and_convert_at_once_neither_make_nor_lose_a_token(void **state)
+{
+	static struct bucket_changes changes = {.by_mark[1] = {&slow, &fast}};
+
+	(void)state;
+	assert_true(buckets_init(&buckets, 2 * CONVERTED_USERS));
+	for (unsigned user = 0; user < CONVERTED_USERS; user++) {
+		struct bucket_claim claim = marked_claim(user, &slow);
+
+		assert_true(take(&claim, 1, 0));
+	}
+	buckets_begin_conversion(&buckets, &changes);
+	assert_int_equal(run_on_lcores(buy_while_converting, NULL), 2 * CONVERTED_USERS);
+	assert_false(buckets_convert_some(&buckets, 0));
+	buckets_release(&buckets);
+}
+
 static const struct policy_limit endless = {.burst = UINT32_MAX, .interval_ns = 1};
 
 static unsigned count_false_refusals(struct lcore *lcore)
@@ -249,6 +290,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		SALE_TEST(a_burst_of_five_admits_five_of_a_hundred_over_four_lcores),
 		SALE_TEST(racing_lcores_make_one_bucket_a_key_and_spend_all_or_none),
+		SALE_TEST(lcores_that_spend_and_convert_at_once_neither_make_nor_lose_a_token),
 		SALE_TEST(a_reader_is_never_refused_by_the_bucket_that_replaced_its_own),
 		SALE_TEST(a_waiter_gives_its_cpu_to_a_preempted_holder),
 		SALE_TEST(a_covered_address_never_escapes_during_edits),
