@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from bench import flood, footprint, goodput, in_memory, memif, veth, wrk, xdp
+from bench import flood, footprint, goodput, in_memory, memif, sync, veth, wrk, xdp
 from bench.section import Measure
 
 
@@ -19,6 +19,7 @@ SECTIONS = {
     "flood": Section("Buyers during a flood", flood.measure),
     "xdp": Section("The XDP driver", xdp.measure),
     "goodput": Section("Downloads over a long path", goodput.measure),
+    "sync": Section("Following Redis", sync.measure),
     "engine": Section("The engine alone, in memory", in_memory.measure),
     "footprint": Section("Memory", footprint.measure),
 }

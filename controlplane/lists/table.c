@@ -46,6 +46,24 @@ struct entry *table_find(const struct table *table, struct span key)
 	return found ? table_at(table, found - 1) : NULL;
 }
 
+void table_prefetch(const struct table *table, const struct span *keys, size_t count)
+{
+	const uint32_t *buckets[TABLE_PREFETCH_KEYS];
+
+	for (size_t i = 0; i < count; i++) {
+		buckets[i] = bucket_of(table, keys[i]);
+		__builtin_prefetch(buckets[i]);
+	}
+	for (size_t i = 0; i < count; i++) {
+		if (*buckets[i]) {
+			const struct entry *first = table_at(table, *buckets[i] - 1);
+
+			__builtin_prefetch(first);
+			__builtin_prefetch((const char *)first + table->entry_bytes - 1);
+		}
+	}
+}
+
 static uint32_t take_slot(struct table *table)
 {
 	if (table->first_free) {

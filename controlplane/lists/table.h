@@ -49,6 +49,10 @@ struct entry *table_find(const struct table *table, struct span key);
 struct entry *table_obtain(struct table *table, struct span key);
 void table_remove(struct table *table, struct entry *entry);
 
+#define TABLE_PREFETCH_KEYS 64
+/* Lets up to that many keys wait for memory together, before each is looked up. */
+void table_prefetch(const struct table *table, const struct span *keys, size_t count);
+
 static inline struct entry *table_at(const struct table *table, uint32_t slot)
 {
 	return (struct entry *)(table->entries + slot * table->entry_bytes);

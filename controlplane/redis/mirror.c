@@ -5,11 +5,12 @@
 #include "controlplane/config/syntax.h"
 #include "controlplane/text.h"
 
-#define PAGE_MEMBERS 1000
+#define FLAG_PAGE_MEMBERS 1000
+#define PAGE_MEMBERS 200 /* on its way to the dataplane, a flag waits behind several pages */
 #define POLL_MS 25
 #define RECHECK_MS 30000 /* tracking misses a few things, such as SWAPDB */
 #define READ_RETRY_MS 50
-#define SWEEP_SLOTS 2048            /* in one turn of the loop */
+#define SWEEP_SLOTS 256             /* in one turn of the loop */
 #define MEMBERS_PER_MS_OF_REST 2000 /* between scans, to leave Redis to the shop */
 #define LATEST_BAN_S 253402300799.0 /* the end of the year 9999 */
 
@@ -32,13 +33,13 @@ bool mirror_describe_bad_members(const struct mirror *mirror, char text[REDIS_PR
 	return mirror->notes.bad_members > 0;
 }
 
-static bool is_plainly_spelled(struct span member, const struct prefix *prefix)
+static bool is_plainly_spelled(const struct mirror *mirror, struct span member, struct span key)
 {
 	char plain[ADDRESS_TEXT_BYTES];
 
 	/* An IPv4 address has one spelling in these characters, and formatting is slow. */
 	return strspn(member.data, "0123456789.") == member.length ||
-	       span_equal(member, span_of(prefix_format(prefix, plain)));
+	       span_equal(member, mirror_member_of(mirror, key, plain));
 }
 
 /* Empty for a bad member. An address's key lies in `prefix`. */
@@ -59,15 +60,14 @@ struct span mirror_member_of(const struct mirror *mirror, struct span key,
 	return span_of(prefix_format(&prefix, text));
 }
 
-static void read_member(struct mirror *mirror, struct span member, int64_t until_ms)
+static void read_member(struct mirror *mirror, struct span member, struct span key,
+			int64_t until_ms)
 {
 	struct scan_notes *notes = &mirror->new_notes;
-	struct prefix prefix = {0};
-	struct span key = key_of(mirror, member, &prefix);
 
 	if (key.length) {
 		list_scan_found(mirror->list, mirror->origin, key, until_ms);
-		if (mirror->list->id != LIST_SOLD_OUT && !is_plainly_spelled(member, &prefix))
+		if (mirror->list->id != LIST_SOLD_OUT && !is_plainly_spelled(mirror, member, key))
 			evbuffer_add(notes->odd_spellings, member.data, member.length + 1);
 	} else if (notes->bad_members++ == 0) {
 		text_printable(member, notes->first_bad_member, sizeof(notes->first_bad_member));
@@ -108,19 +108,34 @@ bool mirror_take_member(struct mirror *mirror, struct span member)
 	return key.length > 0;
 }
 
-static void read_page(struct mirror *mirror, const redisReply *page)
+/* Each member takes `step` replies: its text, and a ban's score. */
+static void read_batch(struct mirror *mirror, redisReply *const *replies, size_t count, size_t step)
 {
-	size_t step = mirror->origin == ORIGIN_BAN ? 2 : 1;
+	struct span members[TABLE_PREFETCH_KEYS], keys[TABLE_PREFETCH_KEYS] = {0};
+	struct prefix prefixes[TABLE_PREFETCH_KEYS];
 	int64_t now_ms = unix_time_ms();
 
-	for (size_t i = 0; i + step <= page->elements; i += step) {
-		const redisReply *member = page->element[i];
-		int64_t until_ms = step == 2 ? score_to_ms(page->element[i + 1]->str) : INT64_MAX;
+	for (size_t i = 0; i < count; i++) {
+		members[i] = (struct span){replies[i * step]->str, replies[i * step]->len};
+		keys[i] = key_of(mirror, members[i], &prefixes[i]);
+	}
+	table_prefetch(&mirror->list->table, keys, count);
+	for (size_t i = 0; i < count; i++) {
+		int64_t until_ms = step == 2 ? score_to_ms(replies[i * step + 1]->str) : INT64_MAX;
 
 		if (until_ms > now_ms)
-			read_member(mirror, (struct span){member->str, member->len}, until_ms);
+			read_member(mirror, members[i], keys[i], until_ms);
 	}
-	mirror->new_notes.members += page->elements / step;
+}
+
+static void read_page(struct mirror *mirror, const redisReply *page)
+{
+	size_t step = mirror->origin == ORIGIN_BAN ? 2 : 1, count = page->elements / step;
+
+	for (size_t i = 0; i < count; i += TABLE_PREFETCH_KEYS)
+		read_batch(mirror, page->element + i * step, MIN(count - i, TABLE_PREFETCH_KEYS),
+			   step);
+	mirror->new_notes.members += count;
 	mirror->last_page_ms = monotonic_ms();
 }
 
@@ -213,7 +228,7 @@ static void request_page(struct mirror *mirror, const char *cursor)
 	connection_require_master(mirror->connection);
 	redisAsyncCommand(mirror->connection->context, on_page, mirror, "%s %s %s COUNT %d",
 			  mirror->origin == ORIGIN_BAN ? "ZSCAN" : "SSCAN", mirror->key, cursor,
-			  PAGE_MEMBERS);
+			  mirror->list->id == LIST_SOLD_OUT ? FLAG_PAGE_MEMBERS : PAGE_MEMBERS);
 }
 
 static void begin_scan(struct mirror *mirror)
