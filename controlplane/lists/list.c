@@ -1,5 +1,7 @@
 #include "controlplane/lists/list.h"
 
+#define RUN_SLOTS 64 /* runs of slots are dealt out to the expiry groups in turn */
+
 const char *const list_names[LIST_COUNT] = {
 	[LIST_BLACKLIST] = "blacklist",
 	[LIST_ALLOWLIST] = "allowlist",
@@ -22,6 +24,8 @@ void list_init(struct list *list, enum list_id id, const struct table_sizes *siz
 	};
 
 	*list = (struct list){.id = id, .next_expiry_ms = INT64_MAX};
+	for (size_t group = 0; group < EXPIRY_GROUPS; group++)
+		list->group_expiry_ms[group] = INT64_MAX;
 	table_init(&list->table, id == LIST_SOLD_OUT ? POLICY_MAX_ITEM_BYTES : PREFIX_KEY_BYTES,
 		   capacities[id]);
 }
@@ -78,13 +82,22 @@ static void take_origin(struct list *list, struct entry *entry, enum origin orig
 	free_if_unused(list, entry);
 }
 
+static void expect_expiry(struct list *list, const struct entry *entry)
+{
+	size_t slot = (size_t)((const char *)entry - list->table.entries) / list->table.entry_bytes;
+	int64_t *of_group = &list->group_expiry_ms[slot / RUN_SLOTS % EXPIRY_GROUPS];
+
+	*of_group = MIN(*of_group, entry->banned_until_ms);
+	list->next_expiry_ms = MIN(list->next_expiry_ms, entry->banned_until_ms);
+}
+
 static void set_ban(struct list *list, struct entry *entry, int64_t until_ms, bool only_longer)
 {
 	if (only_longer)
 		until_ms = MAX(entry->banned_until_ms, until_ms);
 	list->revision += until_ms != entry->banned_until_ms;
 	entry->banned_until_ms = until_ms;
-	list->next_expiry_ms = MIN(list->next_expiry_ms, entry->banned_until_ms);
+	expect_expiry(list, entry);
 	give_origin(list, entry, ORIGIN_BAN);
 }
 
@@ -108,12 +121,9 @@ void list_remove(struct list *list, struct span key, enum origin origin)
 		take_origin(list, entry, origin);
 }
 
-void list_expire(struct list *list, int64_t now_ms)
+static void expire_run(struct list *list, uint32_t first, int64_t now_ms)
 {
-	if (now_ms < list->next_expiry_ms)
-		return;
-	list->next_expiry_ms = INT64_MAX;
-	for (uint32_t slot = 0; slot < list->table.slot_count; slot++) {
+	for (uint32_t slot = first; slot < MIN(first + RUN_SLOTS, list->table.slot_count); slot++) {
 		struct entry *entry = table_at(&list->table, slot);
 
 		if (!entry_has(entry, ORIGIN_BAN))
@@ -121,7 +131,25 @@ void list_expire(struct list *list, int64_t now_ms)
 		if (entry->banned_until_ms <= now_ms)
 			take_origin(list, entry, ORIGIN_BAN);
 		else
-			list->next_expiry_ms = MIN(list->next_expiry_ms, entry->banned_until_ms);
+			expect_expiry(list, entry);
+	}
+}
+
+void list_expire(struct list *list, int64_t now_ms)
+{
+	if (now_ms < list->next_expiry_ms)
+		return;
+	list->next_expiry_ms = INT64_MAX;
+	for (uint32_t group = 0; group < EXPIRY_GROUPS; group++) {
+		if (list->group_expiry_ms[group] > now_ms) {
+			list->next_expiry_ms =
+				MIN(list->next_expiry_ms, list->group_expiry_ms[group]);
+			continue;
+		}
+		list->group_expiry_ms[group] = INT64_MAX;
+		for (uint32_t first = group * RUN_SLOTS; first < list->table.slot_count;
+		     first += EXPIRY_GROUPS * RUN_SLOTS)
+			expire_run(list, first, now_ms);
 	}
 }
 

@@ -9,6 +9,8 @@
 
 #define PREFIX_KEY_BYTES (sizeof(struct address) + 1)
 
+#define EXPIRY_GROUPS 4096
+
 struct list;
 typedef void list_observer(void *context, const struct list *list, struct span key, bool present);
 
@@ -20,6 +22,8 @@ struct list {
 	uint64_t revision;
 	char memo[64]; /* text that is saved and restored with the list */
 	int64_t next_expiry_ms;
+	/* The same for groups of slots, so that one ban's end costs no walk over millions. */
+	int64_t group_expiry_ms[EXPIRY_GROUPS];
 	struct {
 		uint16_t number;
 		size_t held;  /* entries with this origin */

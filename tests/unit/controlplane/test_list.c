@@ -73,6 +73,33 @@ static void an_entry_stays_until_its_last_origin_lets_go(void **state)
 	assert_int_equal(list.count, 1);
 }
 
+static void many_bans_each_end_on_time(void **state)
+{
+	(void)state;
+	list.observer = NULL;
+	for (uint32_t number = 0; number < 600000; number++)
+		list_ban(&list, host(number), 1 + number / 60000);
+	for (int64_t now_ms = 0; now_ms <= 10; now_ms++) {
+		list_expire(&list, now_ms);
+		assert_int_equal(list.count, 600000 - 60000 * now_ms);
+	}
+}
+
+static void a_sweep_in_steps_spares_what_is_added_meanwhile(void **state)
+{
+	uint32_t slot = 0;
+
+	(void)state;
+	for (uint32_t number = 1; number <= 4; number++)
+		list_add(&list, host(number), ORIGIN_SET);
+	list_scan_begin(&list, ORIGIN_SET);
+	assert_false(list_scan_sweep(&list, ORIGIN_SET, &slot, 2));
+	assert_int_equal(list.count, 2);
+	list_scan_found(&list, ORIGIN_SET, host(4), 0);
+	assert_true(list_scan_sweep(&list, ORIGIN_SET, &slot, 2));
+	assert_true(list.count == 1 && announced[4]);
+}
+
 static void overlapping_bans_last_until_the_last_ends(void **state)
 {
 	(void)state;
@@ -225,6 +252,8 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		TEST(an_entry_stays_until_its_last_origin_lets_go),
+		TEST(many_bans_each_end_on_time),
+		TEST(a_sweep_in_steps_spares_what_is_added_meanwhile),
 		TEST(overlapping_bans_last_until_the_last_ends),
 		TEST(a_scan_can_shorten_a_ban_but_takes_its_longest_spelling),
 		TEST(a_scan_that_raced_with_an_addition_does_not_undo_it),
