@@ -45,6 +45,13 @@ enum message_type {
 	/* `struct policy`. Answered once it is in force on every lcore, or has been refused. */
 	MESSAGE_RELOAD,
 	MESSAGE_RELOADED, /* `struct reload_outcome` */
+	/* Three questions, each followed by its answer. See observing.h. */
+	MESSAGE_EXPLAIN,
+	MESSAGE_EXPLANATION,
+	MESSAGE_GET_SAMPLES,
+	MESSAGE_SAMPLES,
+	MESSAGE_CAPTURE,
+	MESSAGE_FRAMES,
 };
 
 struct reload_outcome {

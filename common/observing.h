@@ -53,8 +53,6 @@ struct explain_question {
 	SHORT_TEXT(OBSERVED_NAME_BYTES) service;
 };
 
-#define EXPLAIN_MAX_REQUEST_BYTES (1u << 20)
-
 enum finding_outcome {
 	FINDING_PASSES,
 	FINDING_REFUSES,
@@ -74,6 +72,7 @@ struct finding {
 
 struct explanation {
 	bool knows_service;
+	bool has_client;
 	bool is_dropped; /* the client would get no packet */
 	bool service_is_dry_run;
 	uint8_t reply; /* of a refusal */

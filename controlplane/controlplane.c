@@ -5,6 +5,7 @@
 
 #include "common/log.h"
 #include "controlplane/metrics/metrics.h"
+#include "controlplane/observe/observe.h"
 #include "controlplane/server.h"
 
 #define TICK_MS 100
@@ -101,6 +102,7 @@ void controlplane_run(const struct inheritance *inheritance)
 		    plane.lists, plane.redis);
 	advance(&plane);
 	plane.reloader = reloader_create(&plane, inheritance->reload_channel);
+	plane.samples = samples_start(&plane, inheritance->verdict_log);
 	server_start(&plane, inheritance->cli_listener);
 	if (inheritance->metrics_listener >= 0)
 		metrics_start(&plane, inheritance->metrics_listener);

@@ -16,6 +16,7 @@ struct inheritance {
 	int cli_listener;
 	const struct reload_channel *reload_channel;
 	int metrics_listener; /* or -1 */
+	int verdict_log;      /* or -1 */
 	int state_directory;
 	bool has_served; /* under an earlier control plane */
 	void (*serving)(void);
@@ -26,6 +27,7 @@ struct controlplane {
 	struct event_base *loop;
 	struct list lists[LIST_COUNT];
 	struct feeder feeder;
+	struct samples *samples;
 	struct reloader *reloader;
 	struct redis_sync *redis; /* or NULL */
 	struct saved_state state;

@@ -15,6 +15,7 @@ struct question {
 	STAILQ_ENTRY(question) in_link;
 	enum message_type type;
 	link_answer_handler *handler;
+	link_body_handler *body_handler; /* in its place */
 	void *context;
 };
 
@@ -80,21 +81,36 @@ void link_send_entry(struct link *link, enum message_type type, enum list_id lis
 	*header = (struct message_header){MESSAGE_VERSION, type, list, out - link->batch};
 }
 
-bool link_ask_about(struct link *link, enum message_type question, struct span body,
-		    link_answer_handler *handler, void *context)
+static bool ask(struct link *link, struct question question, struct span body)
 {
 	if (!link->stream)
 		return false;
 
 	struct question *asked = NEW(struct question);
-	*asked = (struct question){.type = question, .handler = handler, .context = context};
+	*asked = question;
 	if (STAILQ_EMPTY(&link->questions))
 		link->progressed_at_ms = monotonic_ms();
 	STAILQ_INSERT_TAIL(&link->questions, asked, in_link);
 	flush(link);
-	write_header(link, question, 0, body.length);
+	write_header(link, question.type, 0, body.length);
 	bufferevent_write(link->stream, body.data, body.length);
 	return true;
+}
+
+bool link_ask_about(struct link *link, enum message_type question, struct span body,
+		    link_answer_handler *handler, void *context)
+{
+	return ask(link,
+		   (struct question){.type = question, .handler = handler, .context = context},
+		   body);
+}
+
+bool link_ask_for_bytes(struct link *link, enum message_type question, struct span body,
+			link_body_handler *handler, void *context)
+{
+	return ask(link,
+		   (struct question){.type = question, .body_handler = handler, .context = context},
+		   body);
 }
 
 bool link_ask(struct link *link, enum message_type question, link_answer_handler *handler,
@@ -116,13 +132,16 @@ static void on_output_changed(struct evbuffer *output, const struct evbuffer_cb_
 		((struct link *)link)->progressed_at_ms = monotonic_ms();
 }
 
-static void answer_oldest(struct link *link, const void *answer)
+static void answer_oldest(struct link *link, struct span answer)
 {
 	struct question *question = STAILQ_FIRST(&link->questions);
 
 	STAILQ_REMOVE_HEAD(&link->questions, in_link);
 	link->progressed_at_ms = monotonic_ms();
-	question->handler(question->context, answer);
+	if (question->body_handler)
+		question->body_handler(question->context, answer);
+	else
+		question->handler(question->context, answer.data);
 	free(question);
 }
 
@@ -131,7 +150,7 @@ static void disconnect(struct link *link)
 	bufferevent_free(link->stream);
 	link->stream = NULL;
 	while (!STAILQ_EMPTY(&link->questions))
-		answer_oldest(link, NULL);
+		answer_oldest(link, (struct span){0});
 	timer_start(link->connect_timer, RECONNECT_MS);
 }
 
@@ -142,6 +161,8 @@ static bool is_answer(const struct message_header *header, const struct question
 	if (question->type == MESSAGE_RELOAD)
 		return header->type == MESSAGE_RELOADED &&
 		       header->length == sizeof(struct reload_outcome);
+	if (question->body_handler)
+		return header->type == question->type + 1 && header->length <= MESSAGE_MAX_BYTES;
 	if (question->type == MESSAGE_GET_STATE)
 		return header->type == MESSAGE_STATE &&
 		       header->length == sizeof(struct dataplane_state);
@@ -163,10 +184,10 @@ static void on_readable(struct bufferevent *stream, void *context)
 		if (evbuffer_get_length(input) < sizeof(header) + header.length)
 			return;
 
-		void *answer = must_have(malloc(header.length));
+		void *answer = must_have(malloc(MAX(header.length, 1)));
 		evbuffer_drain(input, sizeof(header));
 		evbuffer_remove(input, answer, header.length);
-		answer_oldest(link, answer);
+		answer_oldest(link, (struct span){answer, header.length});
 		free(answer);
 	}
 }

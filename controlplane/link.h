@@ -31,3 +31,10 @@ int64_t link_silence_ms(const struct link *link);
 /* The same for a question with a body. */
 bool link_ask_about(struct link *link, enum message_type question, struct span body,
 		    link_answer_handler *handler, void *context);
+
+/* Gets the answer's body, whose data is NULL if the dataplane ended first. */
+typedef void link_body_handler(void *context, struct span answer);
+
+/* The same for the questions of common/observing.h, whose answers vary in length. */
+bool link_ask_for_bytes(struct link *link, enum message_type question, struct span body,
+			link_body_handler *handler, void *context);

@@ -1,7 +1,8 @@
 subdir('config')
 subdir('redis')
 
-controlplane_needs = [config, dependency('hiredis'), dependency('threads'), dependency('jansson'),
+controlplane_needs = [config, compiler.find_library('m'),
+	dependency('hiredis'), dependency('threads'), dependency('jansson'),
 	dependency('threads'), dependency('zlib'),
 	dependency('libevent_core'), dependency('libevent_extra')]
 controlplane_library = static_library('controlplane',
@@ -12,6 +13,8 @@ controlplane_library = static_library('controlplane',
 	'privileges.c', 'state/directory.c', 'state/format.c', 'state/saver.c', 'state/state.c',
 	'lists/list.c', 'lists/overlaps.c', 'lists/table.c',
 	'metrics/exposition.c', 'metrics/families.c', 'metrics/listener.c', 'metrics/metrics.c',
+	'observe/capture.c', 'observe/explain.c', 'observe/samples.c', 'observe/sketch.c',
+	'observe/verdict_log.c',
 	redis_sources,
 	dependencies: controlplane_needs, implicit_include_directories: false)
 controlplane = declare_dependency(link_with: controlplane_library,
@@ -20,6 +23,8 @@ controlplane = declare_dependency(link_with: controlplane_library,
 rushgate = executable('rushgate',
 	'cli/arguments.c', 'cli/client.c', 'cli/commands.c', 'cli/completion.c', 'cli/help.c',
 	'cli/main.c', 'cli/manual.c', 'cli/print.c', 'cli/run.c',
+	'cli/capture.c', 'cli/explain.c', 'cli/pcapng.c', 'cli/repeat.c', 'cli/top.c',
+	'cli/top_screen.c', 'cli/top_view.c',
 	dependencies: controlplane, implicit_include_directories: false, install: true)
 
 custom_target('manual', output: 'rushgate.1', command: [rushgate, 'manual'], capture: true,

@@ -3,6 +3,7 @@
 
 #include "controlplane/lists/overlaps.h"
 #include "controlplane/load_report.h"
+#include "controlplane/observe/observe.h"
 #include "controlplane/server.h"
 #include "controlplane/text.h"
 
@@ -89,6 +90,7 @@ static json_t *gather_warnings(const struct controlplane *plane,
 	state_add_warnings(&plane->state, warnings);
 	if (plane->redis)
 		redis_sync_add_warnings(plane->redis, warnings);
+	samples_add_warnings(plane->samples, warnings);
 	for (unsigned i = 0; i < plane->config->warning_count; i++)
 		json_array_append_new(warnings, text_json(span_of(plane->config->warnings[i])));
 	return warnings;
@@ -119,7 +121,7 @@ void report_status(struct client *client)
 }
 
 /* `removed` is NULL, or the requests to routes that reloads have taken away. */
-static json_t *count_verdicts(const struct counters *counters, struct policy_range routes,
+static json_t *count_verdicts(const uint64_t by_route[][VERDICT_COUNT], struct policy_range routes,
 			      const uint64_t *removed)
 {
 	json_t *totals = json_object();
@@ -128,7 +130,7 @@ static json_t *count_verdicts(const struct counters *counters, struct policy_ran
 		uint64_t total = removed ? removed[verdict] : 0;
 
 		for (unsigned i = 0; i < routes.count; i++)
-			total += counters->requests[routes.first + i][verdict];
+			total += by_route[routes.first + i][verdict];
 		json_object_set_new(totals, verdict_names[verdict],
 				    json_integer((json_int_t)total));
 	}
@@ -144,7 +146,22 @@ static json_t *count_all_requests(const struct policy *policy, const struct coun
 		for (unsigned s = 0; s < policy->service_count; s++)
 			removed[verdict] += counters->of_removed_routes[s][verdict];
 	}
-	return count_verdicts(counters, (struct policy_range){0, policy->route_count}, removed);
+	return count_verdicts(counters->requests, (struct policy_range){0, policy->route_count},
+			      removed);
+}
+
+static json_t *count_routes(const struct policy *policy, const uint64_t by_route[][VERDICT_COUNT],
+			    const struct policy_service *service)
+{
+	json_t *routes = json_object();
+
+	for (uint16_t r = service->routes.first; r <= policy_unmatched_route(service); r++) {
+		struct span name = policy_span(policy, policy->routes[r].name);
+
+		json_object_setn_new(routes, name.data, name.length,
+				     count_verdicts(by_route, (struct policy_range){r, 1}, NULL));
+	}
+	return routes;
 }
 
 static json_t *count_services(const struct policy *policy, const struct counters *counters)
@@ -154,21 +171,17 @@ static json_t *count_services(const struct policy *policy, const struct counters
 	for (unsigned s = 0; s < policy->service_count; s++) {
 		const struct policy_service *service = &policy->services[s];
 		struct span name = policy_span(policy, service->name);
-		json_t *routes = json_object();
 
-		for (uint16_t r = service->routes.first; r <= policy_unmatched_route(service);
-		     r++) {
-			struct span route = policy_span(policy, policy->routes[r].name);
-
-			json_object_setn_new(
-				routes, route.data, route.length,
-				count_verdicts(counters, (struct policy_range){r, 1}, NULL));
-		}
-		json_object_setn_new(services, name.data, name.length,
-				     json_pack("{so so}", "requests",
-					       count_verdicts(counters, service->routes,
-							      counters->of_removed_routes[s]),
-					       "routes", routes));
+		json_object_setn_new(
+			services, name.data, name.length,
+			json_pack("{so so so so}", "requests",
+				  count_verdicts(counters->requests, service->routes,
+						 counters->of_removed_routes[s]),
+				  "routes", count_routes(policy, counters->requests, service),
+				  "dry_run",
+				  count_verdicts(counters->dry_run, service->routes, NULL),
+				  "dry_run_routes",
+				  count_routes(policy, counters->dry_run, service)));
 	}
 	return services;
 }
@@ -196,14 +209,17 @@ static void on_counters(void *context, const void *answer)
 	}
 	client_answer(
 		client,
-		json_pack(
-			"{so so so so so so so}", "requests", count_all_requests(policy, counters),
-			"services", count_services(policy, counters), "pools",
-			describe_pools(policy, counters), "lcores",
-			describe_lcores(&client->plane->config->settings, counters), "drops",
-			name_counters(drop_descriptions, counters->drops, DROP_COUNT), "events",
-			name_counters(event_descriptions, counters->events, EVENT_COUNT), "gauges",
-			name_counters(gauge_descriptions, counters->gauges, GAUGE_COUNT)),
+		json_pack("{so so so so so so so so}", "requests",
+			  count_all_requests(policy, counters), "dry_run",
+			  count_verdicts(counters->dry_run,
+					 (struct policy_range){0, policy->route_count}, NULL),
+			  "services", count_services(policy, counters), "pools",
+			  describe_pools(policy, counters), "lcores",
+			  describe_lcores(&client->plane->config->settings, counters), "drops",
+			  name_counters(drop_descriptions, counters->drops, DROP_COUNT), "events",
+			  name_counters(event_descriptions, counters->events, EVENT_COUNT),
+			  "gauges",
+			  name_counters(gauge_descriptions, counters->gauges, GAUGE_COUNT)),
 		NULL);
 }
 

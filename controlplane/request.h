@@ -4,9 +4,10 @@
  */
 #pragma once
 
-#include "common/policy.h"
+#include "common/observing.h"
 
-#define REQUEST_MAGIC 0x52470001u /* its low half is the version */
+#define REQUEST_MAGIC 0x52470002u /* its low half is the version */
+#define REQUEST_MAX_BODY_BYTES (1u << 20)
 
 enum request_kind {
 	REQUEST_STATUS,
@@ -18,6 +19,9 @@ enum request_kind {
 	REQUEST_RESTOCK,
 	REQUEST_LIST_SOLD_OUT,
 	REQUEST_RELOAD,
+	REQUEST_BUSIEST,
+	REQUEST_EXPLAIN, /* its body is a struct explain_request */
+	REQUEST_CAPTURE, /* its body is a struct capture_question */
 	REQUEST_KIND_COUNT
 };
 
@@ -27,6 +31,15 @@ struct request {
 	uint64_t duration_ms; /* of a block; 0 for good */
 	uint8_t argument_length;
 	char argument[POLICY_MAX_ITEM_BYTES]; /* an address, a CIDR or an item, as typed */
+	uint64_t body_length;                 /* of what follows */
+};
+
+/* The HTTP request follows. Without a service in the question, the URL's host and port choose. */
+struct explain_request {
+	struct explain_question question;
+	uint16_t port; /* 0: any */
+	uint8_t states_port;
+	SHORT_TEXT(UINT8_MAX) host;
 };
 
 static inline struct span request_argument(const struct request *request)

@@ -5,6 +5,7 @@
 #include <event2/listener.h>
 #include <unistd.h>
 
+#include "controlplane/observe/observe.h"
 #include "controlplane/text.h"
 
 #define MAX_CLIENTS 256
@@ -21,7 +22,8 @@ static void (*const handlers[REQUEST_KIND_COUNT])(struct client *) = {
 	[REQUEST_BLOCK] = edit_blacklist,        [REQUEST_UNBLOCK] = edit_blacklist,
 	[REQUEST_LIST_BLOCKED] = report_blocked, [REQUEST_SELL_OUT] = edit_sold_out,
 	[REQUEST_RESTOCK] = edit_sold_out,       [REQUEST_LIST_SOLD_OUT] = report_sold_out,
-	[REQUEST_RELOAD] = reload_for_client,
+	[REQUEST_RELOAD] = reload_for_client,    [REQUEST_BUSIEST] = report_busiest,
+	[REQUEST_EXPLAIN] = report_explanation,  [REQUEST_CAPTURE] = report_frames,
 };
 
 static void client_free(struct client *client)
@@ -60,17 +62,26 @@ void client_ask(struct client *client, enum message_type question, link_answer_h
 
 static void on_request(struct bufferevent *stream, void *context)
 {
+	struct evbuffer *input = bufferevent_get_input(stream);
 	struct client *client = context;
+	struct request *request = &client->request;
 
-	bufferevent_read(stream, &client->request, sizeof(client->request));
+	evbuffer_copyout(input, request, sizeof(*request));
+
+	bool is_readable = request->magic == REQUEST_MAGIC && request->kind < REQUEST_KIND_COUNT &&
+			   request->body_length <= REQUEST_MAX_BODY_BYTES;
+	if (is_readable && evbuffer_get_length(input) < sizeof(*request) + request->body_length)
+		return;
 	bufferevent_disable(stream, EV_READ);
 	client->has_request = true;
-	if (client->request.magic != REQUEST_MAGIC || client->request.kind >= REQUEST_KIND_COUNT)
-		client_fail(client,
-			    "the gateway cannot read this request; use the rushgate program "
-			    "that it was started with");
-	else
-		handlers[client->request.kind](client);
+	if (!is_readable) {
+		client_fail(client, UNREADABLE_REQUEST);
+		return;
+	}
+	client->body = span_after((struct span){must_have(evbuffer_pullup(input, -1)),
+						sizeof(*request) + request->body_length},
+				  sizeof(*request));
+	handlers[request->kind](client);
 }
 
 static void on_sent(struct bufferevent *stream, void *context)

@@ -7,6 +7,8 @@
 #include "controlplane/request.h"
 
 #define DATAPLANE_RESTARTING "the dataplane is restarting; try again in a moment"
+#define UNREADABLE_REQUEST \
+	"the gateway cannot read this request; use the rushgate program that it was started with"
 
 /* From its request to its answer a client cannot go away, so handlers may hold it across events. */
 struct client {
@@ -17,6 +19,7 @@ struct client {
 	bool has_request;
 	bool answered;
 	struct request request;
+	struct span body;
 	/* Sends the next rows or the answer, each time the last rows have left. */
 	void (*continue_rows)(struct client *client);
 

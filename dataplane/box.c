@@ -8,6 +8,7 @@
 
 #include "budget.h"
 #include "common/log.h"
+#include "observer.h"
 #include "port/dpdk.h"
 #include "xdp/kernel_lists.h"
 #include "xdp/xdp.h"
@@ -60,6 +61,9 @@ static bool create_tables(struct box *box)
 		.judge = box->judge,
 		.secret = &box->secret,
 	};
+	box->observer = observer_create(&engine);
+	if (!box->observer)
+		return false;
 	box->crew = crew_create(box->driver, &engine);
 	return box->crew != NULL;
 }
@@ -183,6 +187,7 @@ void box_release(struct box *box)
 	if (box->serving)
 		finish_requests(box);
 	crew_destroy(box->crew);
+	observer_destroy(box->observer);
 	if (box->driver)
 		box->driver->close(box->driver);
 	if (box->judge)
@@ -227,6 +232,7 @@ void box_publish_spare(struct box *box, enum list_id list)
 
 void box_watch(struct box *box)
 {
+	observer_expire(box);
 	clear_up_after_reloads(box);
 	if (!box->serving || box->warning == warnings[0].text)
 		return;

@@ -13,6 +13,7 @@ struct box {
 	struct lists *lists;
 	struct judge *judge;
 	struct crew *crew;
+	struct observer *observer;
 	struct reload *reload; /* the latest, or NULL */
 	bool keeps_former_listeners;
 	bool serving;

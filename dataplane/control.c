@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "common/log.h"
+#include "observer.h"
 #include "validate.h"
 
 #define WATCH_INTERVAL_MS 500
@@ -207,6 +208,14 @@ static enum outcome answer_counters(const struct peer *peer)
 	return answer(peer, MESSAGE_COUNTERS, &counters, sizeof(counters));
 }
 
+static enum outcome observe(const struct peer *peer, enum message_type question, struct span body)
+{
+	struct span result = observer_answer(peer->box, question, body);
+
+	return result.data ? answer(peer, question + 1, (void *)result.data, result.length)
+			   : BAD_MESSAGE;
+}
+
 static enum outcome handle(struct peer *peer, const struct message_header *header, struct span body)
 {
 	switch (header->type) {
@@ -222,6 +231,10 @@ static enum outcome handle(struct peer *peer, const struct message_header *heade
 		return handle_list_message(peer, header->type, header->list, body);
 	case MESSAGE_SERVE:
 		return body.length == 0 ? serve(peer->box) : BAD_MESSAGE;
+	case MESSAGE_EXPLAIN:
+	case MESSAGE_GET_SAMPLES:
+	case MESSAGE_CAPTURE:
+		return observe(peer, header->type, body);
 	case MESSAGE_GET_STATE:
 		return body.length == 0 ? answer_state(peer) : BAD_MESSAGE;
 	case MESSAGE_GET_COUNTERS:

@@ -12,5 +12,6 @@ subdir('engine')
 subdir('port')
 subdir('xdp')
 
-executable('rushgate-dataplane', 'box.c', 'budget.c', 'control.c', 'main.c', 'validate.c',
+executable('rushgate-dataplane', 'box.c', 'budget.c', 'control.c', 'main.c', 'observer.c',
+	'validate.c',
 	dependencies: [admit, engine, ports, xdp], install: true)

@@ -89,7 +89,21 @@ int check_config(const struct invocation *invocation);     /* run.c */
 int run_gateway(const struct invocation *invocation);
 int ask_gateway(const struct invocation *invocation); /* client.c */
 
+/* client.c. Asks once. Returns the result, or NULL with a text in `error`; the caller owns either.
+ */
+json_t *gateway_result(const struct invocation *invocation, enum request_kind kind,
+		       struct span body, json_t **error);
+/* Takes over `error`, and returns the exit status. */
+int print_failure(const struct invocation *invocation, json_t *error);
+
 /* print.c */
+#define PRINTABLE_BYTES 2048
+/* Lives until the end of the block. */
+#define PRINTABLE(value) printable(value, (char[PRINTABLE_BYTES]){0})
+const char *printable(const json_t *string, char text[PRINTABLE_BYTES]);
+json_int_t number_at(const json_t *object, const char *key);
+bool flag_at(const json_t *object, const char *key);
+
 void print_json(const json_t *value);
 void print_error(const json_t *text);
 void print_status(json_t *status);

@@ -21,19 +21,22 @@ static json_t *explain_no_connection(const char *path)
 				errno == EACCES ? "; run as its owner or in its group" : "");
 }
 
-static FILE *send_request(const struct invocation *invocation, const char *path)
+static const char *socket_of(const struct invocation *invocation)
 {
-	struct request request = {REQUEST_MAGIC, invocation->command->request,
-				  invocation->duration_ms, (uint8_t)strlen(invocation->operand),
-				  ""};
+	return invocation->socket_path ? invocation->socket_path : CONFIG_DEFAULT_SOCKET;
+}
+
+static FILE *send_request(const char *path, const struct request *request, struct span body)
+{
 	struct timeval timeout = {.tv_sec = ANSWER_TIMEOUT_S};
 	int descriptor = socket_connect(path, 0);
 
 	if (descriptor < 0)
 		return NULL;
-	span_put(request.argument, span_of(invocation->operand));
 	setsockopt(descriptor, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout));
-	send(descriptor, &request, sizeof(request), MSG_NOSIGNAL); /* a failure shows on reading */
+	setsockopt(descriptor, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout));
+	send(descriptor, request, sizeof(*request), MSG_NOSIGNAL); /* a failure shows on reading */
+	send(descriptor, body.data, body.length, MSG_NOSIGNAL);
 	return fdopen(descriptor, "r");
 }
 
@@ -88,9 +91,14 @@ static json_t *read_answer(const struct invocation *invocation, FILE *stream, si
 
 int ask_gateway(const struct invocation *invocation)
 {
-	const char *path =
-		invocation->socket_path ? invocation->socket_path : CONFIG_DEFAULT_SOCKET;
-	FILE *stream = send_request(invocation, path);
+	const char *path = socket_of(invocation);
+	struct request request = {REQUEST_MAGIC, invocation->command->request,
+				  invocation->duration_ms,
+				  .argument_length = (uint8_t)strlen(invocation->operand)};
+
+	span_put(request.argument, span_of(invocation->operand));
+
+	FILE *stream = send_request(path, &request, SPAN(""));
 	size_t row_count = 0;
 	json_t *answer = stream ? read_answer(invocation, stream, &row_count)
 				: json_pack("{so}", "error", explain_no_connection(path));
@@ -110,4 +118,33 @@ int ask_gateway(const struct invocation *invocation)
 	if (stream)
 		fclose(stream);
 	return status;
+}
+
+json_t *gateway_result(const struct invocation *invocation, enum request_kind kind,
+		       struct span body, json_t **error)
+{
+	struct request request = {REQUEST_MAGIC, kind, .body_length = body.length};
+	const char *path = socket_of(invocation);
+	FILE *stream = send_request(path, &request, body);
+	json_t *answer = stream ? read_answer(invocation, stream, &(size_t){0})
+				: json_pack("{so}", "error", explain_no_connection(path));
+
+	*error = json_incref(json_object_get(answer, "error"));
+
+	json_t *result = *error ? NULL : json_incref(json_object_get(answer, "result"));
+	json_decref(answer);
+	if (stream)
+		fclose(stream);
+	return result;
+}
+
+int print_failure(const struct invocation *invocation, json_t *error)
+{
+	json_t *report = json_pack("{so}", "error", error);
+
+	if (invocation->json)
+		print_json(report);
+	print_error(error);
+	json_decref(report);
+	return EXIT_FAILURE;
 }

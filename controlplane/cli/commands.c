@@ -1,5 +1,5 @@
 /* Every command, with its operand and options. */
-#include "controlplane/cli/cli.h"
+#include "controlplane/cli/observing.h"
 #include "controlplane/config/config.h"
 #include "controlplane/config/syntax.h"
 
@@ -31,6 +31,7 @@ static void check_duration(const char *text)
 #define ADDRESS_VALUE {"ADDR|CIDR", .check = check_address}
 #define ITEM_VALUE {"ITEM", .check = check_item}
 #define DURATION_VALUE {"DURATION", .check = check_duration}
+#define AMOUNT_VALUE {"N", .check = check_amount}
 #define FILE_VALUE {"FILE", .is_path = true}
 
 #define CONFIG_OPTION {"config", 'c', FILE_VALUE, "the configuration", .required = true}
@@ -67,6 +68,43 @@ const struct command commands[] = {
 	 .details = "Counts start when the dataplane does.",
 	 .options = {JSON_OPTION},
 	 .run = ask_gateway, REQUEST_STATS, print_stats},
+
+	{"top",
+	 .help = "watch verdicts, pools, lcores, and the busiest clients and items",
+	 .details = "On a terminal it redraws until you press q. Otherwise, and with --json, it "
+		    "prints one view after one interval, or as many as --count says.",
+	 .options = {{"interval", 0, DURATION_VALUE, .help = "time between views; default: 1s"},
+		     {"count", 'n', AMOUNT_VALUE, .help = "print this many views, and exit"},
+		     JSON_OPTION},
+	 .run = show_top},
+
+	{"explain", {"URL", .check = check_url},
+	 .help = "show a request's verdict and the rule behind it",
+	 .details = "Asks the running judge, spends no token and sends nothing to a backend. Exits "
+		    "0 whatever the verdict. The URL may be a bare path, like /buy/42.",
+	 .options = {{"from", 0, {"ADDR", .check = check_client},
+		      .help = "the client; default: one that no list or limit knows"},
+		     {"request", 'X', {"METHOD", .check = check_method},
+		      .help = "default: GET, or POST with -d"},
+		     {"header", 'H', {"HEADER", .check = check_header},
+		      .help = "a header, like 'Cookie: uid=7'", .repeats = true},
+		     {"data", 'd', {.name = "BODY"},
+		      .help = "the body; a form, unless -H gives a Content-Type", .repeats = true},
+		     {"service", 0, {"NAME", .check = check_service},
+		      .help = "the service, if the URL leaves a doubt"},
+		     JSON_OPTION},
+	 .run = explain_request},
+
+	{"capture", FILE_VALUE,
+	 .help = "record live packets as pcapng",
+	 .details = "Records both directions until a bound is reached, or Ctrl-C. The file - is "
+		    "standard output.",
+	 .options = {{"address", 0, ADDRESS_VALUE, .help = "only packets from or to it"},
+		     {"for", 0, DURATION_VALUE, .help = "the longest time; default: 10s"},
+		     {"count", 'n', AMOUNT_VALUE, .help = "the most packets; default: 100k"},
+		     {"bytes", 0, AMOUNT_VALUE, .help = "the largest file; default: 100M"},
+		     JSON_OPTION},
+	 .run = capture_frames},
 
 	{"block", ADDRESS_VALUE,
 	 .help = "blacklist an address, for good or for a time",

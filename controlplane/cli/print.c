@@ -4,23 +4,18 @@
 #include "controlplane/cli/cli.h"
 #include "controlplane/text.h"
 
-#define TEXT_BYTES 2048
-
-/* Lives until the end of the block. */
-#define PRINTABLE(value) printable(value, (char[TEXT_BYTES]){0})
-
-static const char *printable(const json_t *string, char text[TEXT_BYTES])
+const char *printable(const json_t *string, char text[PRINTABLE_BYTES])
 {
 	return text_printable((struct span){json_string_value(string), json_string_length(string)},
-			      text, TEXT_BYTES);
+			      text, PRINTABLE_BYTES);
 }
 
-static json_int_t number_at(const json_t *object, const char *key)
+json_int_t number_at(const json_t *object, const char *key)
 {
 	return json_integer_value(json_object_get(object, key));
 }
 
-static bool flag_at(const json_t *object, const char *key)
+bool flag_at(const json_t *object, const char *key)
 {
 	return json_is_true(json_object_get(object, key));
 }
@@ -103,14 +98,14 @@ void print_status(json_t *status)
 /* Names go last, since their width on a terminal is anyone's guess. */
 static void print_verdicts(json_t *verdicts, const char *service, const char *route)
 {
-	char service_text[TEXT_BYTES], route_text[TEXT_BYTES];
+	char service_text[PRINTABLE_BYTES], route_text[PRINTABLE_BYTES];
 	const char *name;
 	json_t *count;
 
 	json_object_foreach (verdicts, name, count)
 		printf("%12lld ", json_integer_value(count));
-	printf(" %s%s%s\n", text_printable(span_of(service), service_text, TEXT_BYTES),
-	       *route ? "/" : "", text_printable(span_of(route), route_text, TEXT_BYTES));
+	printf(" %s%s%s\n", text_printable(span_of(service), service_text, PRINTABLE_BYTES),
+	       *route ? "/" : "", text_printable(span_of(route), route_text, PRINTABLE_BYTES));
 }
 
 static void print_counters_above_zero(json_t *stats, const char *group)
@@ -140,14 +135,14 @@ static void print_milliseconds(const json_t *nanoseconds)
 static void print_server(const char *pool, const char *address, const json_t *server)
 {
 	const json_t *latency = json_object_get(server, "latency");
-	char pool_text[TEXT_BYTES];
+	char pool_text[PRINTABLE_BYTES];
 
 	printf("%12lld %12lld %12lld %12lld ", number_at(server, "requests"),
 	       number_at(server, "failures"), number_at(server, "error_replies"),
 	       number_at(server, "in_flight"));
 	print_milliseconds(json_object_get(latency, "p50_ns"));
 	print_milliseconds(json_object_get(latency, "p99_ns"));
-	printf(" %s/%s\n", text_printable(span_of(pool), pool_text, TEXT_BYTES), address);
+	printf(" %s/%s\n", text_printable(span_of(pool), pool_text, PRINTABLE_BYTES), address);
 }
 
 static void print_load(json_t *stats)
@@ -172,6 +167,29 @@ static void print_load(json_t *stats)
 	}
 }
 
+static void print_dry_runs(json_t *services)
+{
+	const char *service_name, *name, *verdict;
+	json_t *service, *counts, *count;
+	bool titled = false;
+
+	json_object_foreach (services, service_name, service)
+		json_object_foreach (json_object_get(service, "dry_run_routes"), name, counts)
+			json_object_foreach (counts, verdict, count) {
+				char service_text[PRINTABLE_BYTES], route_text[PRINTABLE_BYTES];
+
+				if (json_integer_value(count) == 0)
+					continue;
+				if (!titled)
+					puts("\nadmitted by a dry run, and otherwise");
+				titled = true;
+				printf("%12lld  %-13s %s/%s\n", json_integer_value(count), verdict,
+				       text_printable(span_of(service_name), service_text,
+						      PRINTABLE_BYTES),
+				       text_printable(span_of(name), route_text, PRINTABLE_BYTES));
+			}
+}
+
 void print_stats(json_t *stats)
 {
 	json_t *totals = json_object_get(stats, "requests"), *service, *value;
@@ -184,6 +202,7 @@ void print_stats(json_t *stats)
 		json_object_foreach (json_object_get(service, "routes"), name, value)
 			print_verdicts(value, service_name, name);
 	print_verdicts(totals, "total", "");
+	print_dry_runs(json_object_get(stats, "services"));
 	print_load(stats);
 	print_counters_above_zero(stats, "drops");
 	print_counters_above_zero(stats, "events");

@@ -10,6 +10,7 @@
 
 #define MAX_FILE_BYTES ((size_t)16 << 20)
 #define MAX_TIMEOUT_MS (UINT64_C(7) * 86400000)
+#define DEFAULT_LOG_LINES_PER_SECOND 100
 #define DEFAULT_REDIS_PREFIX "rushgate:"
 
 static void set_string(const struct value *value, char **field, const char *text)
@@ -76,12 +77,22 @@ static void read_policy_section(const struct value *value, void *unused)
 	read_section(value, policy_of(value));
 }
 
+static const struct key verdict_log_keys[] = {
+	{"file", read_path, offsetof(struct verdict_log_config, path),
+	 .required = "/var/log/rushgate/verdicts.jsonl"},
+	{"lines_per_second", read_uint32, offsetof(struct verdict_log_config, lines_per_second),
+	 .least = 1, .most = 2000},
+	{0},
+};
+
 static const struct key control_keys[] = {
 	{"socket", read_socket_path, .offset = offsetof(struct config, socket_path)},
 	{"state_dir", read_path, .offset = offsetof(struct config, state_dir)},
 	{"user", read_control_user, .offset = offsetof(struct config, identity)},
 	{"group", read_control_group, .offset = offsetof(struct config, identity)},
 	{"metrics", read_metrics_address, .offset = offsetof(struct config, metrics)},
+	{"verdict_log", read_section, offsetof(struct config, verdict_log),
+	 .keys = verdict_log_keys},
 	{0},
 };
 
@@ -156,6 +167,7 @@ static void set_defaults(const struct value *root, struct config *config)
 #undef X
 	replies_set_defaults(root);
 	settings_set_defaults(&config->settings);
+	config->verdict_log.lines_per_second = DEFAULT_LOG_LINES_PER_SECOND;
 	set_string(root, &config->socket_path, CONFIG_DEFAULT_SOCKET);
 	set_string(root, &config->state_dir, CONFIG_DEFAULT_STATE_DIR);
 	set_string(root, &config->redis.prefix, DEFAULT_REDIS_PREFIX);
@@ -233,6 +245,7 @@ void config_free(struct config *config)
 	free(config->fixed_settings);
 	free(config->socket_path);
 	free(config->state_dir);
+	free(config->verdict_log.path);
 	free(config->policy);
 	free(config);
 }

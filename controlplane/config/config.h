@@ -51,6 +51,11 @@ struct identity {
 	char user_name[256];
 };
 
+struct verdict_log_config {
+	char *path; /* or NULL */
+	uint32_t lines_per_second;
+};
+
 struct config {
 	struct settings settings;
 	struct policy *policy;
@@ -60,6 +65,7 @@ struct config {
 	char *state_dir;
 	struct identity identity;
 	struct socket_address metrics; /* port 0: none */
+	struct verdict_log_config verdict_log;
 	struct redis_config redis;
 	struct list_config blacklist;
 	struct list_config allowlist;

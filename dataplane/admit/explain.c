@@ -315,6 +315,7 @@ void admit_explain(struct judge *judge, struct admit_workspace *workspace,
 	if (!inquiry.request.service)
 		return;
 	explanation->knows_service = true;
+	explanation->has_client = question->has_client;
 	explanation->service_is_dry_run = inquiry.request.service->dry_run;
 	/* No client has the address 0.0.0.0, so its buckets are full. */
 	inquiry.request.client = question->has_client ? question->client : address_from_ipv4(0);

@@ -77,6 +77,7 @@ struct engine *engine_create(const struct engine_settings *settings)
 	network_init(&engine->network, settings->ports);
 	engine->network.tap = settings->taps ? &settings->taps[settings->lcore] : NULL;
 	engine->sampler = (struct sampler){
+		.takes_per_stride = sampler_takes_per_stride(settings->settings->lcore_count),
 		.dice = hash_pair(settings->secret, settings->lcore, 0),
 		.counters = settings->counters,
 		.samples = settings->sample_rings ? &settings->sample_rings[settings->lcore] : NULL,

@@ -1,1 +1,1 @@
-observe_sources = files('sampler.c', 'tap.c')
+observe_sources = files('drain.c', 'sampler.c', 'tap.c')

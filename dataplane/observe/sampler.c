@@ -31,12 +31,12 @@ static uint32_t advance(struct sampler *sampler, struct sampling_pace *pace, uin
 {
 	if (now_ns >= pace->period_ends_ns)
 		*pace = (struct sampling_pace){now_ns + SAMPLER_PERIOD_NS, .stride = 1,
-					       .takes_left = SAMPLER_TAKES_PER_STRIDE};
+					       .takes_left = sampler->takes_per_stride};
 
 	uint32_t weight = pace->stride;
 	if (--pace->takes_left == 0) {
 		pace->stride = MIN(pace->stride * STRIDE_GROWTH, LONGEST_STRIDE);
-		pace->takes_left = SAMPLER_TAKES_PER_STRIDE;
+		pace->takes_left = sampler->takes_per_stride;
 	}
 	pace->countdown = draw_gap(sampler, pace->stride);
 	return weight;

@@ -10,7 +10,12 @@
 #include "observe/ring.h"
 
 #define SAMPLER_PERIOD_NS (100 * NS_PER_MS)
-#define SAMPLER_TAKES_PER_STRIDE 64
+
+/* How many requests an lcore takes before it slows down. The box's lcores share them. */
+static inline uint32_t sampler_takes_per_stride(unsigned lcore_count)
+{
+	return MAX(64 / lcore_count, 8);
+}
 
 struct sample_ring {
 	struct ring ring;
@@ -24,9 +29,10 @@ struct sampling_pace {
 	uint32_t takes_left;
 };
 
-/* Starts zeroed, but for the last three members. */
+/* The paces start zeroed. */
 struct sampler {
 	struct sampling_pace paces[VERDICT_COUNT];
+	uint32_t takes_per_stride;
 	uint64_t dice;
 	struct counters *counters;
 	struct sample_ring *samples; /* NULL if nobody reads them */

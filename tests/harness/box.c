@@ -203,6 +203,8 @@ static void start_lcore(struct box *box, uint8_t index)
 		.judge = box->judge,
 		.secret = &box->secret,
 		.counters = &lcore->counters,
+		.sample_rings = box->options.sample_rings,
+		.taps = box->options.taps,
 		.lcore = index,
 		.output = {lcore, take_buffer, send_buffer, steers ? arrives_here : NULL},
 	};
@@ -532,6 +534,15 @@ uint64_t box_route_requests(const struct box *box, const char *route, enum verdi
 	while (!span_equal(policy_span(policy, policy->routes[index].name), span_of(route)))
 		CHECK(++index < policy->route_count, "no route is named %s", route);
 	return total(box, &box->lcores[0].counters.requests[index][verdict]);
+}
+
+uint64_t box_dry_runs(const struct box *box, enum verdict verdict)
+{
+	uint64_t sum = 0;
+
+	for (unsigned route = 0; route < box->config->policy->route_count; route++)
+		sum += total(box, &box->lcores[0].counters.dry_run[route][verdict]);
+	return sum;
 }
 
 bool box_is_drained(const struct box *box)

@@ -35,6 +35,8 @@ struct box_options {
 	const char *first_pools;  /* likewise */
 	const char *rush_limits;  /* in place of the usual one */
 	struct table_sizes tables;
+	struct sample_ring *sample_rings; /* BOX_MAX_LCORES of each */
+	struct tap *taps;
 
 	/* Gets each frame that leaves. It must not call the box. */
 	void (*on_packet)(void *context, const struct packet *packet);
@@ -81,6 +83,7 @@ uint64_t box_events(const struct box *box, enum counted_event event);
 struct server_counters box_server(const struct box *box, unsigned server);
 uint64_t box_gauge(const struct box *box, enum gauge gauge);
 uint64_t box_requests(const struct box *box, enum verdict verdict);
+uint64_t box_dry_runs(const struct box *box, enum verdict verdict);
 uint64_t box_route_requests(const struct box *box, const char *route, enum verdict verdict);
 
 /* Whether every connection and buffer is back in its pool. */

@@ -3,7 +3,7 @@ admit_fixture = declare_dependency(
 		dependencies: [test_base, admit, config]),
 	dependencies: [test_base, admit, config])
 
-foreach name : ['limits', 'lists', 'routes', 'sieve']
+foreach name : ['explain', 'limits', 'lists', 'routes', 'sieve']
 	test('admit/' + name,
 		executable('test_' + name, 'test_' + name + '.c', dependencies: admit_fixture))
 endforeach

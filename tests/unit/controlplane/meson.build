@@ -1,4 +1,4 @@
-foreach name : ['config', 'config_errors', 'list', 'list_files', 'reload', 'text']
+foreach name : ['config', 'config_errors', 'list', 'observe', 'list_files', 'reload', 'text']
 	test('controlplane/' + name,
 		executable('test_' + name, 'test_' + name + '.c',
 			dependencies: [test_base, controlplane]))

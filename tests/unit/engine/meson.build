@@ -1,6 +1,6 @@
 story = static_library('story', 'story.c', dependencies: harness)
 
-foreach name : ['bottleneck', 'checksum', 'closing', 'door', 'floods', 'frames', 'hoarding', 'link', 'places', 'plain', 'receiving',
+foreach name : ['bottleneck', 'checksum', 'closing', 'door', 'floods', 'frames', 'hoarding', 'link', 'observing', 'places', 'plain', 'receiving',
 		'reload', 'reload_limits', 'replies', 'requests', 'secrets', 'sending', 'stopping', 'servers', 'tables', 'work']
 	test('engine ' + name, executable('test_' + name, 'test_@0@.c'.format(name),
 		link_with: story, dependencies: harness), timeout: 600)

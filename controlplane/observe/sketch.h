@@ -1,0 +1,48 @@
+/*
+ * The busiest keys of the last few seconds, in fixed memory. Each second has a Space-Saving summary
+ * (Metwally, Agrawal and El Abbadi), which keeps every key with over 1/SKETCH_KEYS of its weight.
+ * It reads no clock.
+ */
+#pragma once
+
+#include "common/hash.h"
+#include "common/observing.h"
+
+#define SKETCH_SECONDS 10
+#define SKETCH_KEYS 256
+
+struct tally {
+	uint64_t fingerprint;
+	uint64_t requests; /* estimated from the samples, as are the next two */
+	uint64_t refused;
+	double variance;
+	SHORT_TEXT(POLICY_MAX_ITEM_BYTES) key;
+};
+
+struct summary {
+	uint64_t second;
+	unsigned count;
+	uint64_t fingerprints[SKETCH_KEYS];
+	uint64_t ranks[SKETCH_KEYS]; /* a key inherits that of the one it evicts */
+	struct tally tallies[SKETCH_KEYS];
+};
+
+struct sketch {
+	struct hash_key hash_key;
+	struct summary summaries[SKETCH_SECONDS];
+};
+
+/* Over zeroed memory. */
+void sketch_init(struct sketch *sketch);
+void sketch_add(struct sketch *sketch, struct span key, uint32_t weight, bool is_refused,
+		uint64_t time_ns);
+
+/* Two standard deviations of the estimate: 0 if every request was sampled. */
+uint64_t tally_margin(const struct tally *tally);
+
+/*
+ * The busiest first; returns how many. A key is left out if its margin is as large as its count:
+ * in a flood, one sample of a harmless client stands for thousands of requests.
+ */
+unsigned sketch_busiest(const struct sketch *sketch, uint64_t now_ns, struct tally *out,
+			unsigned room);
