@@ -71,6 +71,13 @@ def await_sync(gateway, in_sync=True):
     wait_until(lambda: gateway.status()["redis"]["in_sync"] == in_sync, f"in_sync: {in_sync}")
 
 
+def await_saved(lab, list_name, key):
+    """Until the list's file has a member that came from Redis."""
+    path = lab.directory / "state" / f"{list_name}.state"
+    record = struct.pack("!BH", 3, len(key)) + key
+    wait_until(lambda: path.exists() and record in path.read_bytes(), f"{key} in {path}")
+
+
 def await_warning(gateway, text):
     wait_until(lambda: any(text in warning for warning in gateway.status()["warnings"]), text)
 

@@ -4,8 +4,9 @@ import os
 import signal
 import socket
 import stat
+import subprocess
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 import pytest
 from operating import ADMITTED, BLOCKED, SALE, SOLD_OUT, await_status, await_warning, buy
@@ -144,9 +145,16 @@ def test_stalled_and_garbled_clients_harm_no_other(lab, start_gateway):
             "sh", "-c", '"$0" -s "$1" blocked | sleep 30', program(),
             gateway.socket)
         held.callback(os.killpg, never_read.pid, signal.SIGTERM)
+        # Its listing is under way, and outlasts the crowd that follows.
+        paused = held.enter_context(subprocess.Popen(
+            [program(), "-s", gateway.socket, "blocked"], stdout=subprocess.PIPE))
+        paused.stdout.readline()
         for _ in range(300):
             connect().sendall(b"half")
         garbled = connect()
         garbled.sendall(b"\xff" * 4096)
         assert b"cannot read this request" in garbled.recv(4096)
+        with suppress(BrokenPipeError, ConnectionResetError):
+            connect().sendall(bytes(4 << 20))
         assert len(gateway.report("blocked")["blocked"]) == 20000
+        assert len(paused.stdout.readlines()) == 20000 - 1

@@ -2,10 +2,11 @@
 
 import os
 import signal
+import socket
 
 import pytest
-from operating import (ADMITTED, BLOCKED, SALE, SOLD_OUT, await_status, await_sync, buy, frozen,
-                       kill_and_await_successor)
+from operating import (ADMITTED, BLOCKED, SALE, SOLD_OUT, await_saved, await_status, await_sync,
+                       buy, frozen, kill_and_await_successor)
 
 from lab.addresses import crowd
 from lab.gateway import Gateway, port_configs, program, shop_config
@@ -100,7 +101,8 @@ def test_the_dataplane_serves_on_without_the_control_plane_and_redis(lab, start_
     connection = Connection.open(lab.client)
     assert connection.ask(request("/buy/2")).status == ADMITTED
 
-    wait_until((lab.directory / "state" / "sold_out.state").exists, "the saved flags")
+    await_saved(lab, "sold_out", b"1")
+    await_saved(lab, "blacklist", socket.inet_aton(crowd(1)) + bytes([32]))
     with frozen(control_plane, redis.process.pid):
         assert sample(lab) == (SOLD_OUT, ADMITTED, BLOCKED)
 
@@ -117,4 +119,4 @@ def test_the_dataplane_serves_on_without_the_control_plane_and_redis(lab, start_
     redis.start().call("SADD", "rushgate:soldout", "2")
     await_sync(gateway)
     await_status(lab, SOLD_OUT, "2")
-    assert (buy(lab, "1"), buy(lab, "1", source=crowd(1))) == (ADMITTED, ADMITTED)
+    assert (buy(lab, "1"), buy(lab, "1", source=crowd(1))) == (SOLD_OUT, BLOCKED)

@@ -5,11 +5,12 @@ import os
 import pwd
 import signal
 import stat
+import time
 from pathlib import Path
 
 import pytest
-from operating import (ADMITTED, BLOCKED, SALE, SOLD_OUT, await_status, await_sync, await_warning,
-                       buy, kill_and_await_successor)
+from operating import (ADMITTED, BLOCKED, SALE, SOLD_OUT, await_saved, await_status, await_sync,
+                       await_warning, buy, kill_and_await_successor)
 
 from lab.addresses import crowd
 from lab.gateway import Gateway, program, shop_config
@@ -33,8 +34,7 @@ def test_a_cold_start_without_redis_has_its_lists_and_owes_it_the_cli_s_changes(
     redis.call("SADD", "rushgate:blacklist", crowd(1))
     gateway = start_gateway(**config)
     await_sync(gateway)
-    saved = lab.directory / "state" / "sold_out.state"
-    wait_until(lambda: saved.exists() and b"first-item" in saved.read_bytes(), "the flag on disk")
+    await_saved(lab, "sold_out", b"first-item")
 
     redis.stop()
     await_sync(gateway, False)
@@ -59,7 +59,7 @@ def test_a_cold_start_without_redis_has_its_lists_and_owes_it_the_cli_s_changes(
     redis.call("SADD", "rushgate:soldout", "last-item")
     await_status(lab, SOLD_OUT, "last-item")
     gateway.stop()
-    assert b"last-item" in saved.read_bytes()
+    await_saved(lab, "sold_out", b"last-item")
     redis.call("FLUSHALL")
     start_gateway(**config)
     assert (buy(lab, "last-item"), buy(lab, source=crowd(2))) == (ADMITTED, ADMITTED)
@@ -108,6 +108,11 @@ def test_the_control_plane_runs_unprivileged_and_the_socket_is_its_group_s(lab, 
     assert [buy(lab, item) for item in "123"] == [SOLD_OUT, SOLD_OUT, ADMITTED]
     assert gateway.status()["warnings"] == []
 
+    gateway.config_path.chmod(0o600)
+    gateway.cli("reload")
+    gateway.config_path.write_text(gateway.config_path.read_text().replace("nobody", "daemon"))
+    assert "control.user needs a restart" in gateway.cli("reload", check=False).stderr
+
     status = Path(f"/proc/{gateway.status()['controlplane']['pid']}/status").read_text()
     fields = {name: values for name, *values in map(str.split, status.splitlines())}
     assert fields["Uid:"] == [str(nobody.pw_uid)] * 4
@@ -129,3 +134,18 @@ def test_the_control_plane_runs_unprivileged_and_the_socket_is_its_group_s(lab, 
                              gateway.config_path, check=False)
     assert second.returncode == 1 and "another gateway keeps its state" in second.stderr
     kill_everything(gateway)
+
+
+def test_a_ban_that_ends_between_two_control_planes_is_lifted(lab, start_gateway, redis):
+    """With Redis down, the dataplane keeps its own list and hears only of changes."""
+    gateway = start_gateway(**SALE, redis={"url": redis.url})
+    gateway.may_crash = True
+    redis.stop()
+    await_sync(gateway, False)
+    control_plane = gateway.status()["controlplane"]["pid"]
+    gateway.cli("block", crowd(1), "--for", "500ms")
+    ends = time.time() + 0.5
+    os.kill(control_plane, signal.SIGSTOP)
+    wait_until(lambda: time.time() > ends, "the ban's end")
+    os.kill(control_plane, signal.SIGKILL)
+    await_status(lab, ADMITTED, source=crowd(1))

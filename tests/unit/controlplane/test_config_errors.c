@@ -30,6 +30,8 @@ static void mistaken_keys_are_named_with_their_line(void **state)
 	assert_refused(WITH("sizes: {}\nsizes: {}"), ":5: sizes: already given on line 4");
 	assert_refused(WITH("redis: {url:redis://:hunter2@cache}"), "\"url\" runs into its value");
 	assert_refused(WITH("control: {metrics: ':9470'}"), "control.metrics: \":9470\" is not");
+	assert_refused(WITH("control: {user: no-such}"), ":4: control.user: this machine has no");
+	assert_refused(WITH("control: {group: -1}"), ":4: control.group: this machine has no");
 	assert_refused(PORTS POOLS, "\"services\" is missing");
 	assert_refused(WITH_LIMIT("per: ip, rate: "), ":3: services.limits: \"rate\" is missing");
 }
