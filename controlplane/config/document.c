@@ -16,6 +16,41 @@ static void print_key_path(FILE *out, const struct value *value)
 		fprintf(out, "%s%s", value->parent->key ? "." : "", value->key->name);
 }
 
+/* Outside comments and quotes, where any character is welcome. */
+static const char *find_lookalike(struct span text, size_t line)
+{
+	static const char *const lookalikes[][2] = {
+		{"\xc2\xa0", "a no-break space"},
+		{"\xe2\x80\x8b", "a zero-width space"},
+		{"\xe3\x80\x80", "a full-width space"},
+		{"\xef\xbc\x9a", "a full-width colon"},
+	};
+	size_t start = 0, end;
+
+	for (; start < text.length && line > 1; start++)
+		line -= text.data[start] == '\n';
+	for (end = start; end < text.length && !strchr("\n#\"'", text.data[end]);)
+		end++;
+	for (size_t i = 0; i < ARRAY_LENGTH(lookalikes); i++)
+		if (memmem(text.data + start, end - start, lookalikes[i][0],
+			   strlen(lookalikes[i][0])))
+			return lookalikes[i][1];
+	return NULL;
+}
+
+/* YAML takes these for letters, and often stumbles only on the next line. */
+static void print_lookalike(FILE *out, const struct value *value)
+{
+	for (size_t line = value->line; line > 0 && line + 1 >= value->line; line--) {
+		const char *name = find_lookalike(value->reader->text, line);
+
+		if (name) {
+			fprintf(out, " (line %zu has %s: retype it in ASCII)", line, name);
+			return;
+		}
+	}
+}
+
 void value_fail(const struct value *value, const char *format, ...)
 {
 	struct reader *reader = value->reader;
@@ -30,6 +65,7 @@ void value_fail(const struct value *value, const char *format, ...)
 		va_start(arguments, format);
 		vfprintf(out, format, arguments);
 		va_end(arguments);
+		print_lookalike(out, value);
 		fclose(out);
 	}
 	longjmp(reader->failed, 1);
@@ -148,6 +184,7 @@ struct value reader_open(struct reader *reader, struct span yaml)
 	struct value root = {.reader = reader};
 	yaml_parser_t parser;
 
+	reader->text = yaml;
 	check_shape(&root, yaml);
 	start_parser(&root, &parser, yaml);
 	if (!yaml_parser_load(&parser, &reader->document))

@@ -14,6 +14,7 @@
 struct reader {
 	const char *file_name;
 	char *folder;
+	struct span text;
 	yaml_document_t document;
 	struct config *config;
 	struct config_error *error;

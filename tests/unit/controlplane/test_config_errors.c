@@ -91,6 +91,9 @@ static void bad_values_say_how_to_write_them(void **state)
 	assert_refused(WITH("timeouts: {idle: 30}"), "timeouts.idle: \"30\" is not a duration");
 	assert_refused(WITH("sizes: {head_bytes: 32k}"), "from 1024 to 65000");
 	assert_refused(WITH("blacklist: {entries: [198.18.0.1/33]}"), "is not an address or CIDR");
+	assert_refused(WITH("sizes:\n  a:\xc2\xa0x\n  b: y"), "line 5 has a no-break space");
+	assert_refused(WITH("sizes:\n\xe3\x80\x80head_bytes: 2000"),
+		       "line 5 has a full-width space");
 	assert_refused(WITH("blacklist: {files: /nonexistent}"), "cannot read /nonexistent");
 	assert_refused(WITH_PORTS("{device: a, addresses: 198.18.0.1}"), "subnet's length");
 	assert_refused(WITH_POOLS("{name: shop, servers: 'shop.example:80'}"), "numeric address");
