@@ -5,7 +5,7 @@ import os
 import time
 from contextlib import contextmanager
 from dataclasses import dataclass
-from statistics import median
+from statistics import mean, median
 from typing import Iterator, Sequence
 
 from bench import shop
@@ -83,12 +83,12 @@ def sample(lab: Lab, plan: Plan, generator: Generator, rate: float) -> Sample:
 
 def contender(name: str, samples: Sequence[Sample], rate: float) -> Contender:
     offered = [each.offered_per_second for each in samples]
-    return Contender(name, [each.served_percent for each in samples], {
+    return Contender(name, [mean(each.served_percent for each in samples)], {
         "p50 ms": [each.percentile_ms(50) for each in samples],
         "p99 ms": [each.percentile_ms(99) for each in samples],
         "flood offered/s": offered,
         "flood refused/s": [each.refused_per_second for each in samples],
-    }, generator_limited=median(offered) < OFFERED_SHARE_LIMIT * rate)
+    }, generator_limited=min(offered) < OFFERED_SHARE_LIMIT * rate)
 
 
 def measure(plan: Plan) -> Iterator[Row]:
@@ -106,4 +106,5 @@ def measure(plan: Plan) -> Iterator[Row]:
                                                 rate))
     ours, theirs = split(contenders)
     yield Row("Honest buyers during a flood", "veth", "% served", ours, others=theirs,
-              target=at_least(99.9))
+              target=at_least(99.9), doubt="the flood fell short of its rate"
+              if any(each.generator_limited for each in ours) else "")

@@ -73,7 +73,8 @@ def measure(plan: Plan) -> Iterator[Row]:
     yield Row("An idle connection", "memory", "bytes",
               [Contender(f"with {connections:,} open", [per_connection])], target=at_most(1024))
     yield Row("Room for a blacklisted address", "memory", "bytes",
-              [Contender("in the list and its spare", [per_address])], target=at_most(32))
+              [Contender("DPDK: the list, its spare and their sieves", [per_address])],
+              target=at_most(32))
     yield Row("Growth under flood", "memory", "bytes",
               [Contender(f"over {packets:,} packets", [after - before],
                          {"resident MB": [after / 2**20]})], target=at_most(0))

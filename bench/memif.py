@@ -9,6 +9,7 @@ import os
 import signal
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Iterator, Sequence
 
 from bench.generator import Generator, Score
@@ -17,6 +18,9 @@ from bench.servers import SLICE_S, memif_device, running, serving, slices_of, st
 from lab.gateway import Gateway, Json
 from lab.network import Lab
 from lab.process import LabError, Process
+
+LEAST_BOUNCE_RATE = 11e6  # about 12 million, which one core can do where its link is near
+PATIENCE = 5  # times the turns that are wanted
 
 
 @dataclass(frozen=True)
@@ -53,18 +57,16 @@ class Stage:
     gateway_load: Generator
 
     def measure(self, work: str) -> tuple[Sample, Sample]:
-        """The gateway's sample, and the loop's."""
+        """A turn of the gateway's, and the loop's just before it."""
         dataplane = self.gateway.status()["dataplane"]["pid"]
         before = self.gateway.stats()
-        played, bounced = [], []
-        for bounds in slices_of(self.plan):
-            with stopped(dataplane):
-                bounced.append(self.loop_load.play("bounce", *bounds))
-            with stopped(self.loop.pid):
-                played.append(self.gateway_load.play(work, *bounds))
-        score = Score.total(played)
+        bounds = slices_of(self.plan)[0]
+        with stopped(dataplane):
+            bounced = self.loop_load.play("bounce", *bounds)
+        with stopped(self.loop.pid):
+            score = self.gateway_load.play(work, *bounds)
         return (Sample(score, self._confirm(work, score, before)),
-                Sample(Score.total(bounced), self._take_loop_counts()["busy_ns"]))
+                Sample(bounced, self._take_loop_counts()["busy_ns"]))
 
     def _take_loop_counts(self) -> Json:
         seen = len(self.loop.log)
@@ -136,6 +138,23 @@ def chosen_works() -> list[str]:
     return names
 
 
+def is_brisk(bounced: Sample) -> bool:
+    return bounced.score.per_second >= LEAST_BOUNCE_RATE
+
+
+def take_turns(stage: Stage, work: str) -> list[tuple[Sample, Sample]]:
+    """Pairs in which the loop was brisk, if enough can be had, since a slow link flatters."""
+    wanted = stage.plan.rounds * len(slices_of(stage.plan))
+    turns: list[tuple[Sample, Sample]] = []
+    brisk: list[tuple[Sample, Sample]] = []
+    while len(brisk) < wanted and len(turns) < PATIENCE * wanted:
+        turns.append(stage.measure(work))
+        # The loop's next turn tells whether the link stayed brisk during the gateway's.
+        brisk = [turn for turn, later in pairwise(turns)
+                 if is_brisk(turn[1]) and is_brisk(later[1])]
+    return brisk if len(brisk) >= stage.plan.rounds else turns
+
+
 def measure(plan: Plan) -> Iterator[Row]:
     names = chosen_works()
     with Lab() as lab, staged(lab, plan) as stage:
@@ -143,10 +162,13 @@ def measure(plan: Plan) -> Iterator[Row]:
             work = WORKS[name]
             with stopped(stage.loop.pid):
                 stage.gateway_load.play(name, SLICE_S, plan.conversations)  # to warm up
-            played, bounced = zip(*(stage.measure(name) for _ in range(plan.rounds)))
+            played, bounced = zip(*take_turns(stage, name))
             if name in ("sold_out", "rate_limited"):
                 check_memory_of_refusals(plan, played)
+            loop = contender("bounce loop", bounced)
             yield Row(work.title, "memif",
                       "requests/s; loop: packets/s" if work.counts_requests else "packets/s",
-                      [contender("Rushgate", played, work.counts_requests)],
-                      [contender("bounce loop", bounced)], target=at_least(work.share_of_bounce))
+                      [contender("Rushgate", played, work.counts_requests)], [loop],
+                      target=at_least(work.share_of_bounce),
+                      doubt="" if loop.median >= LEAST_BOUNCE_RATE else
+                      "the loop stayed far below 12 million packets a second")

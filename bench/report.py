@@ -25,7 +25,7 @@ def describe_contender(row: Row, contender: Contender, role: str) -> Json:
 
 def describe_row(row: Row) -> Json:
     roles = {"subject": row.subjects, "baseline": row.baselines, "other": row.others}
-    return {"title": row.title, "link": row.link, "unit": row.unit,
+    return {"title": row.title, "link": row.link, "unit": row.unit, "doubt": row.doubt,
             "target": asdict(row.target) if row.target else None,
             "met": all(map(row.meets_target, row.subjects)) if row.target else None,
             "contenders": [describe_contender(row, contender, role)
@@ -39,11 +39,11 @@ def format_number(value: float) -> str:
     return f"{value:,.{decimals}f}"
 
 
-def format_verdict(target: Json | None, met: bool | None) -> str:
-    if not target or met is None:
+def format_verdict(row: Json, met: bool | None) -> str:
+    if not (target := row["target"]) or met is None:
         return ""
     return f"{'≤' if target['is_ceiling'] else '≥'} {target['bound']:,g}: " + (
-        "met" if met else "MISSED")
+        "MISSED" if not met else "NOT SHOWN" if row["doubt"] else "met")
 
 
 def format_grid(lines: list[list[str]]) -> str:
@@ -64,16 +64,16 @@ def format_row(row: Json) -> str:
         lines.append([each["name"] + (" †" if each["generator_limited"] else ""),
                       format_number(each["median"]),
                       "" if each["ratio"] is None else format_number(each["ratio"]),
-                      format_verdict(row["target"], each["met"]),
+                      format_verdict(row, each["met"]),
                       *(format_number(median(each["details"][name]))
                         if name in each["details"] else "" for name in headings)])
-    return format_grid(lines)
+    return format_grid(lines) + (f"\n\nThis proves little: {row['doubt']}." if row["doubt"] else "")
 
 
 def format_section(section: Json) -> str:
     parts = [f"### {section['title']}", *map(format_row, section["rows"])]
     if any(each["generator_limited"] for row in section["rows"] for each in row["contenders"]):
-        parts.append("† The generator was the limit: the server can do more than this line shows.")
+        parts.append("† The generator, and not the server, set this line's pace.")
     if section["error"]:
         parts.append(f"FAILED: {section['error']}")
     return "\n\n".join(parts)
@@ -85,6 +85,7 @@ def rows_of(report: Json) -> list[Json]:
 
 def format_summary(report: Json) -> str:
     judged = [row for row in rows_of(report) if row["target"]]
-    missed = [f"- {row['title']} ({row['link']})" for row in judged if not row["met"]]
-    count = f"{len(judged) - len(missed)} of {len(judged)} targets are met."
-    return f"{count} Missed:\n\n" + "\n".join(missed) if missed else count
+    short = [f"- {row['title']} ({row['link']}): {'not shown' if row['met'] else 'missed'}"
+             for row in judged if not row["met"] or row["doubt"]]
+    count = f"{len(judged) - len(short)} of {len(judged)} targets are met."
+    return "\n".join([f"{count} The others:\n", *short]) if short else count

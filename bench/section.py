@@ -66,6 +66,7 @@ class Row:
     baselines: Sequence[Contender] = ()  # ratios are to the best of these
     others: Sequence[Contender] = ()  # only shown
     target: Target | None = None
+    doubt: str = ""  # why a figure that meets the target would not show that it is met
 
     @property
     def baseline(self) -> Contender | None:

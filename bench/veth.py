@@ -129,4 +129,6 @@ def measure(plan: Plan) -> Iterator[Row]:
     with Lab() as lab, on_veth(lab, plan) as generator:
         peers = [measure_peer(name, lab, plan, generator) for name in THEIRS]
     yield Row("Conversations refused", "veth", "refusals/s", [pollers[name] for name in OURS],
-              [pollers[RESPONDER]], peers, at_least(0.85))
+              [pollers[RESPONDER]], peers, at_least(0.85),
+              "the generator held the responder back"
+              if pollers[RESPONDER].generator_limited else "")

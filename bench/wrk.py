@@ -6,7 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
-from typing import Iterator
+from typing import Iterator, Sequence
 
 from bench import shop
 from bench.entrants import ENTRANTS, CoreWatch, split
@@ -25,6 +25,8 @@ ADMITTED = f"/bag?sku={ON_SALE_ITEM}"
 # With less idle time than this, the client's core may have set the pace.
 SATURATED_SHARE = 0.95
 
+PLACEMENTS = False, True  # whether steered
+
 
 @dataclass(frozen=True)
 class Work:
@@ -33,7 +35,6 @@ class Work:
     status: int
     body: bytes
     connections: int
-    is_steered: bool = False  # whichever makes the peers faster
 
     @property
     def openings(self) -> int:
@@ -45,7 +46,7 @@ WORKS = (
     Work("Refusals on keep-alive connections", f"/bag?sku={SOLD_OUT_ITEM}", 410,
          b'{"error":"sold_out"}', connections=64),
     Work("Proxied requests", ADMITTED, 200, shop.ANSWER, connections=64),
-    Work("Downloads of 4 MB", "/download", 200, shop.DOWNLOAD, connections=8, is_steered=True),
+    Work("Downloads of 4 MB", "/download", 200, shop.DOWNLOAD, connections=8),
 )
 
 
@@ -55,6 +56,9 @@ class Sample:
     p99_ms: float
     server_us_per_request: float
     client_busy_share: float
+
+
+Placements = list[Sample]  # of one round
 
 
 def reply_sizes(lab: Lab, work: Work) -> tuple[int, int]:
@@ -86,7 +90,6 @@ def check(work: Work, counts: Json, admitted_size: int, size: int) -> None:
 
 
 def sample(lab: Lab, plan: Plan, work: Work, gateway: Gateway | None) -> Sample:
-    place(lab, plan, work.is_steered)
     sizes = reply_sizes(lab, work)
     watch = CoreWatch(plan, gateway)
     done = lab.client.run(*on_cpu(plan.generator_cpu), "wrk", "--threads", 1, "--timeout", 30,
@@ -102,9 +105,12 @@ def sample(lab: Lab, plan: Plan, work: Work, gateway: Gateway | None) -> Sample:
                   server_busy_s / counts["replies"] * 1e6, min(client_busy_s / seconds, 1))
 
 
-def rows(work: Work, samples: dict[str, list[Sample]]) -> Iterator[Row]:
+def rows(work: Work, samples: dict[str, list[Placements]]) -> Iterator[Row]:
+    """Every server is credited with the placement in which it was faster."""
     rates, delays = [], []
-    for name, own in samples.items():
+    for name, rounds in samples.items():
+        placements: list[Sequence[Sample]] = list(zip(*rounds))
+        own = max(placements, key=lambda placed: median(each.per_second for each in placed))
         is_limited = median(each.client_busy_share for each in own) > SATURATED_SHARE
         rates.append(Contender(name, [each.per_second for each in own], {
             "server CPU µs/request": [each.server_us_per_request for each in own],
@@ -115,13 +121,16 @@ def rows(work: Work, samples: dict[str, list[Sample]]) -> Iterator[Row]:
 
 
 def measure(plan: Plan) -> Iterator[Row]:
-    samples: dict[Work, dict[str, list[Sample]]] = {work: defaultdict(list) for work in WORKS}
+    samples: dict[Work, dict[str, list[Placements]]] = {work: defaultdict(list) for work in WORKS}
     with Lab() as lab:
         shop.start(lab, plan)
         for _ in range(plan.rounds):
             for name, serve in ENTRANTS.items():
                 with serve(lab, plan) as gateway:
                     for work in WORKS:
-                        samples[work][name].append(sample(lab, plan, work, gateway))
+                        samples[work][name].append([])
+                        for is_steered in PLACEMENTS:
+                            place(lab, plan, is_steered)
+                            samples[work][name][-1].append(sample(lab, plan, work, gateway))
     for work in WORKS:
         yield from rows(work, samples[work])

@@ -61,6 +61,7 @@ def test_wrk_gets_the_right_replies(entrants, monkeypatch):
     """With a download that even a loaded machine finishes."""
     monkeypatch.setattr(shop, "DOWNLOAD", shop.DOWNLOAD[:20_000])
     monkeypatch.setattr(wrk, "WORKS", (*wrk.WORKS[:2], replace(wrk.WORKS[2], body=shop.DOWNLOAD)))
+    monkeypatch.setattr(wrk, "PLACEMENTS", [True])
     rows = list(wrk.measure(PLAN))
     assert [measured([*row.subjects, *row.baselines]) for row in rows] == [entrants] * 6
 

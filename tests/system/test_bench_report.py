@@ -2,15 +2,19 @@
 
 import json
 import shutil
+from dataclasses import replace
+from itertools import cycle
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import pytest
 
 from bench import __main__ as command
-from bench import flood, wrk
+from bench import flood, memif, wrk
+from bench.generator import Score
 from bench.publish import CHART, DOCS, PAGE, publish
 from bench.report import describe_row, format_row, format_summary
-from bench.section import BUSY_NS, Contender, Row, at_least, at_most
+from bench.section import BUSY_NS, Contender, Plan, Row, at_least, at_most
 from bench.sections import Section
 from lab.process import LabError
 
@@ -44,7 +48,28 @@ def test_medians_are_compared_with_the_best_baseline():
 
 def test_one_subject_that_misses_is_a_missed_row():
     assert format_summary(report_of(RATES, REFUSALS)) == (
-        "1 of 2 targets are met. Missed:\n\n- Proxied (veth)")
+        "1 of 2 targets are met. The others:\n\n- Proxied (veth): missed")
+
+
+def test_a_target_met_in_a_doubtful_run_is_not_counted():
+    row = replace(REFUSALS, doubt="the loop was slow")
+    assert "≥ 0.5: NOT SHOWN" in format_row(describe_row(row))
+    assert format_summary(report_of(row)) == (
+        "0 of 1 targets are met. The others:\n\n- Conversations refused (memif): not shown")
+
+
+@pytest.mark.parametrize("millions, kept", [([14, 15, 5, 5, 13, 16, 4], [14, 13]), ([5], [5] * 10)])
+def test_turns_on_a_slow_link_are_left_out_if_there_are_others(millions, kept):
+    turns = ((None, memif.Sample(Score(0, rate * 10**6, 0, 0, 10**9, False), 0))
+             for rate in cycle(millions))
+    stage = SimpleNamespace(plan=Plan(2, 0.1, 10**9, 20, 1, 1, 0), measure=lambda _: next(turns))
+    assert [loop.score.per_second / 1e6 for _, loop in memif.take_turns(stage, "syn")] == kept
+
+
+def test_one_bad_round_of_the_flood_counts():
+    good, bad = flood.Sample([0.01], 100, 100), flood.Sample([None], 10, 0)
+    pooled = flood.contender("Rushgate", [good, good, good, bad], rate=100)
+    assert (pooled.median, pooled.generator_limited) == (75, True)
 
 
 def test_under_a_ceiling_the_best_baseline_is_the_lowest():
