@@ -28,6 +28,7 @@ struct turn {
 
 static struct crowd crowd;
 static struct rig *rigs[MOST_LCORES];
+static struct sample_ring sample_rings[MOST_LCORES];
 static const struct settings *settings;
 
 static void block(struct lists *lists, uint32_t network_order, unsigned length)
@@ -73,6 +74,7 @@ static void build_box(const struct config *config)
 		.lists = lists,
 		.judge = judge_create(config->policy, lists, settings->tables.buckets, &key),
 		.secret = &key,
+		.sample_rings = sample_rings,
 	};
 
 	if (!engine.lists || !engine.judge)

@@ -76,6 +76,7 @@ static void serve_burst(struct rig *rig)
 	for (unsigned i = 0; i < rig->sent_count; i++)
 		transmit(region, &rig->sent[i]);
 	rig->sent_count = 0;
+	rig->samples->ring.read = rig->samples->ring.written; /* as the control thread would */
 }
 
 static void serve(struct memif *link)
@@ -90,6 +91,7 @@ struct rig *rig_create(struct engine_settings settings, const struct crowd *crow
 
 	if (!rig)
 		errx(1, "no memory for an lcore");
+	rig->samples = &settings.sample_rings[settings.lcore];
 	settings.counters = &rig->counters;
 	settings.ports[0] = (struct port_traits){.mac = {SERVER_MAC}, .steers_flows = true};
 	settings.output = (struct frame_output){rig, take_buffer, send_frame, NULL};

@@ -12,6 +12,7 @@ struct rig {
 	struct crowd crowd;
 	struct backend backend;
 	struct engine *engine;
+	struct sample_ring *samples;
 	struct counters counters;
 
 	uint64_t engine_ns;

@@ -56,6 +56,7 @@ static void create_file(struct capture *capture, const json_t *ports)
 		fail_to_write(capture);
 		return;
 	}
+	catch_interruptions(); /* no sooner: opening a named pipe waits for its reader */
 	capture->file = must_have(fdopen(descriptor, "w"));
 	capture->bytes = pcapng_write_section(capture->file);
 	for (size_t i = 0; i < json_array_size(ports); i++)
@@ -188,7 +189,6 @@ int capture_frames(const struct invocation *invocation)
 		MISUSE("--bytes is at least %d", LEAST_BYTES);
 	capture.question.has_filter =
 		filter && list_entry_parse(span_of(filter), &capture.question.filter);
-	catch_interruptions();
 	signal(SIGPIPE, SIG_IGN);
 	record(&capture,
 	       invocation->duration_ms ? (int64_t)invocation->duration_ms : DEFAULT_DURATION_MS);

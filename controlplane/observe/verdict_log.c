@@ -50,6 +50,21 @@ static json_t *describe_time(int64_t unix_ms)
 	return json_sprintf("%s.%03dZ", text, (int)(unix_ms % 1000));
 }
 
+/* A line that a full disk cut short is ended first, so that it spoils no other. */
+static void append(struct verdict_log *log, char *text)
+{
+	struct iovec parts[] = {{"\n", log->is_mid_line}, {text, strlen(text)}, {"\n", 1}};
+	ssize_t length = (ssize_t)(parts[0].iov_len + parts[1].iov_len + 1);
+	ssize_t written = writev(log->descriptor, parts, ARRAY_LENGTH(parts));
+	int error = written < 0 ? errno : written < length ? ENOSPC : 0;
+
+	if (written > 0)
+		log->is_mid_line = written < length && written > log->is_mid_line;
+	if (error && !log->error)
+		log_warning("lines of the verdict log are lost: %s", strerror(error));
+	log->error = error;
+}
+
 static void write_line(struct verdict_log *log, const struct sample *sample, double weight,
 		       int64_t unix_ms)
 {
@@ -62,11 +77,7 @@ static void write_line(struct verdict_log *log, const struct sample *sample, dou
 					       "weight", (json_int_t)llround(weight)));
 
 	char *text = must_have(json_dumps(line, JSON_COMPACT | JSON_ENSURE_ASCII));
-	struct iovec parts[] = {{text, strlen(text)}, {"\n", 1}};
-	int error = writev(log->descriptor, parts, ARRAY_LENGTH(parts)) < 0 ? errno : 0;
-	if (error && !log->error)
-		log_warning("lines of the verdict log are lost: %s", strerror(error));
-	log->error = error;
+	append(log, text);
 	free(text);
 	json_decref(line);
 }

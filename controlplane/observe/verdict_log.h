@@ -12,6 +12,7 @@ struct verdict_log {
 	double allowance; /* lines that may be written now */
 	int64_t allowance_at_ms;
 	int error; /* of the last write, or 0 */
+	bool is_mid_line;
 };
 
 /* Creates the file if need be, to append to it. Logs one line and returns -1 on failure. */
