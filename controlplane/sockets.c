@@ -111,8 +111,8 @@ int socket_listen_control(const char *path, const struct identity *identity)
 			  "you can write",
 			  path);
 	} else if (identity->has_socket_group && lchown(path, -1, identity->socket_group) != 0) {
-		log_error("cannot give %s to control.group: %m; run as root, or in that group",
-			  path);
+		log_error("cannot give the socket to control.group: %m; run as root, or in that "
+			  "group");
 		close(descriptor);
 		unlink(path);
 		return -1;

@@ -6,4 +6,4 @@ endforeach
 
 test('controlplane/state', executable('test_state', 'test_state.c',
 	c_args: '-DSAMPLES="@0@"'.format(meson.current_source_dir() / 'state_version_1'),
-	dependencies: [test_base, controlplane]), timeout: 120)
+	dependencies: [test_base, controlplane]), suite: 'threads', timeout: 120)
