@@ -16,12 +16,15 @@ bool tcp_stack_init(struct tcp_stack *stack, struct network *network, const stru
 	TAILQ_INIT(&stack->awaiting_neighbour);
 	stack->table_slots = most_endpoints;
 	stack->table = table_allocate(most_endpoints, sizeof(void *));
-	return stack->table && buffer_pool_init(&stack->buffers, buffer_bytes, network->counters);
+	stack->slots_in_use = table_allocate(howmany(most_endpoints, 64), sizeof(uint64_t));
+	return stack->table && stack->slots_in_use &&
+	       buffer_pool_init(&stack->buffers, buffer_bytes, network->counters);
 }
 
 void tcp_stack_free(struct tcp_stack *stack)
 {
 	table_free(stack->table);
+	table_free(stack->slots_in_use);
 	buffer_pool_free(&stack->buffers);
 }
 
@@ -30,11 +33,20 @@ static struct tcp_endpoint **slot_of(struct tcp_stack *stack, const struct tcp_e
 	return &stack->table[hash_reduce(endpoint->flow_hash, stack->table_slots)];
 }
 
+static void note_slot_use(struct tcp_stack *stack, const struct tcp_endpoint *endpoint)
+{
+	uint32_t slot = hash_reduce(endpoint->flow_hash, stack->table_slots);
+	uint64_t *word = &stack->slots_in_use[slot / 64], bit = UINT64_C(1) << slot % 64;
+
+	*word = stack->table[slot] ? *word | bit : *word & ~bit;
+}
+
 void tcp_insert(struct tcp_stack *stack, struct tcp_endpoint *endpoint)
 {
 	endpoint->flow_hash = tcp_flow_hash(stack, &endpoint->flow);
 	endpoint->next_in_table = *slot_of(stack, endpoint);
 	*slot_of(stack, endpoint) = endpoint;
+	note_slot_use(stack, endpoint);
 	stack->endpoint_count++;
 }
 
@@ -60,6 +72,7 @@ void tcp_release(struct tcp_stack *stack, struct tcp_endpoint *endpoint)
 	while (*link != endpoint)
 		link = &(*link)->next_in_table;
 	*link = endpoint->next_in_table;
+	note_slot_use(stack, endpoint);
 	stack->endpoint_count--;
 }
 

@@ -19,6 +19,7 @@ struct tcp_stack {
 	struct hash_key flow_key;
 	struct hash_key sequence_key;
 	struct tcp_endpoint **table;
+	uint64_t *slots_in_use; /* a bit for each, so that a stranger costs no cache miss */
 	uint32_t table_slots;
 	uint32_t endpoint_count;
 	struct tcp_endpoint_list with_event;
@@ -40,15 +41,24 @@ static inline uint64_t tcp_flow_hash(const struct tcp_stack *stack, const struct
 	return flow_hash(&stack->flow_key, flow, 0);
 }
 
+static inline bool tcp_slot_is_in_use(const struct tcp_stack *stack, uint32_t slot)
+{
+	return stack->slots_in_use[slot / 64] >> slot % 64 & 1;
+}
+
 static inline void tcp_prefetch(const struct tcp_stack *stack, uint64_t flow_hash)
 {
-	__builtin_prefetch(&stack->table[hash_reduce(flow_hash, stack->table_slots)]);
+	uint32_t slot = hash_reduce(flow_hash, stack->table_slots);
+
+	if (tcp_slot_is_in_use(stack, slot))
+		__builtin_prefetch(&stack->table[slot]);
 }
 
 static inline struct tcp_endpoint *tcp_find(const struct tcp_stack *stack, const struct flow *flow,
 					    uint64_t flow_hash)
 {
-	struct tcp_endpoint *endpoint = stack->table[hash_reduce(flow_hash, stack->table_slots)];
+	uint32_t slot = hash_reduce(flow_hash, stack->table_slots);
+	struct tcp_endpoint *endpoint = tcp_slot_is_in_use(stack, slot) ? stack->table[slot] : NULL;
 
 	while (endpoint && !flow_equal(&endpoint->flow, flow))
 		endpoint = endpoint->next_in_table;
