@@ -63,7 +63,7 @@ OUT_OF_LINE static enum http_role role_of_odd_spelling(struct span name)
 	return HTTP_ROLE_ORDINARY;
 }
 
-enum http_role http_field_role(struct span name)
+OUT_OF_LINE static enum http_role look_role_up(struct span name)
 {
 	char initial = (char)(name.data[0] | 0x20);
 
@@ -75,6 +75,17 @@ enum http_role http_field_role(struct span name)
 								 : role_of_odd_spelling(name);
 	return initial == FORWARDED_FAMILY.data[0] ? role_of_odd_spelling(name)
 						   : HTTP_ROLE_ORDINARY;
+}
+
+/* Most fields are ordinary, and their first letter shows it. */
+enum http_role http_field_role(struct span name)
+{
+	uint32_t initials = 0;
+
+#pragma GCC unroll 32
+	for (size_t i = 0; i < ARRAY_LENGTH(roles); i++)
+		initials |= 1u << (roles[i].name.data[0] & 31);
+	return initials >> (name.data[0] & 31) & 1 ? look_role_up(name) : HTTP_ROLE_ORDINARY;
 }
 
 /* Narrower than RFC 3986: backends disagree on escapes, commas and user names in a host. */

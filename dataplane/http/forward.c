@@ -4,13 +4,29 @@
 
 #define WEBSOCKET_FIELDS SPAN("Connection: Upgrade\r\nUpgrade: websocket\r\n")
 
-/* The line as it came, less any white space after its value. */
-static char *put_field(char *out, const struct http_head *head, unsigned index)
-{
-	const struct http_field *field = &head->fields[index];
-	size_t end = (size_t)field->value_offset + field->value_length;
+/* Fields go on as they came, less any white space after a value. Neighbours share one copy. */
+struct field_copier {
+	char *out;
+	const struct http_head *head;
+	size_t start, end; /* of the lines that are still to be copied, without the last CRLF */
+};
 
-	return span_put(span_put(out, http_slice(head->bytes, field->name_offset, end)), CRLF);
+static char *finish_fields(const struct field_copier *copier)
+{
+	struct span lines = http_slice(copier->head->bytes, copier->start, copier->end);
+
+	return lines.length > 0 ? span_put(span_put(copier->out, lines), CRLF) : copier->out;
+}
+
+static void copy_field(struct field_copier *copier, unsigned index)
+{
+	const struct http_field *field = &copier->head->fields[index];
+
+	if (field->name_offset != copier->end + CRLF.length || copier->end == 0) {
+		copier->out = finish_fields(copier);
+		copier->start = field->name_offset;
+	}
+	copier->end = (size_t)field->value_offset + field->value_length;
 }
 
 static char *put_framing(char *out, const struct http_head *head, enum http_framing framing)
@@ -43,6 +59,16 @@ static char *put_host(char *out, struct span host, const struct socket_address *
 	return span_put(span_put(span_put(out, SPAN("Host: ")), host), CRLF);
 }
 
+static char *put_octet(char *out, unsigned octet)
+{
+	*out = (char)('0' + octet / 100);
+	out += octet >= 100;
+	*out = (char)('0' + octet / 10 % 10);
+	out += octet >= 10;
+	*out = (char)('0' + octet % 10);
+	return out + 1;
+}
+
 /* inet_ntop would cost more than the rest of the head together. */
 static char *put_address(char *out, const struct address *address)
 {
@@ -50,9 +76,9 @@ static char *put_address(char *out, const struct address *address)
 
 	if (!address_is_ipv4(address))
 		return span_put(out, span_of(address_format(address, text)));
-	out = http_put_decimal(out, address->bytes[12]);
+	out = put_octet(out, address->bytes[12]);
 	for (unsigned i = 13; i < sizeof(address->bytes); i++)
-		out = http_put_decimal(span_put(out, SPAN(".")), address->bytes[i]);
+		out = put_octet(span_put(out, SPAN(".")), address->bytes[i]);
 	return out;
 }
 
@@ -105,17 +131,18 @@ size_t http_forward_request(char *out, const struct http_request *request,
 {
 	const struct http_head *head = &request->head;
 	char *end = put_host(put_request_line(out, request), request->host, &origin->listener);
+	struct field_copier copier = {.out = end, .head = head};
 	bool has_proto = false;
 
 	for (unsigned i = 0; i < head->field_count; i++) {
 		enum http_role role = http_field_role(http_field_name(head, i));
 
 		if (passes_to_backend(head, i, role, origin)) {
-			end = put_field(end, head, i);
+			copy_field(&copier, i);
 			has_proto |= role == HTTP_ROLE_FORWARDED_PROTO;
 		}
 	}
-	end = put_forwarded_for(end, head, origin);
+	end = put_forwarded_for(finish_fields(&copier), head, origin);
 	if (!has_proto)
 		end = span_put(end, SPAN("X-Forwarded-Proto: http\r\n"));
 	if (head->upgrade)
@@ -140,10 +167,13 @@ size_t http_forward_response(char *out, const struct http_response *response,
 	char *end = http_put_decimal(span_put(out, SPAN("HTTP/1.1 ")), response->status);
 
 	end = span_put(span_put(span_put(end, SPAN(" ")), response->reason), CRLF);
+
+	struct field_copier copier = {.out = end, .head = head};
 	for (unsigned i = 0; i < head->field_count; i++)
 		if (!http_field_is_withheld(head, i) &&
 		    http_field_role(http_field_name(head, i)) != HTTP_ROLE_HOP)
-			end = put_field(end, head, i);
+			copy_field(&copier, i);
+	end = finish_fields(&copier);
 	if (head->upgrade)
 		end = span_put(end, WEBSOCKET_FIELDS);
 	if (response->status >= 200)
@@ -168,10 +198,10 @@ static bool may_trail(struct span name)
 
 size_t http_forward_trailers(char *out, const struct http_head *trailers)
 {
-	char *end = span_put(out, SPAN("0\r\n"));
+	struct field_copier copier = {.out = span_put(out, SPAN("0\r\n")), .head = trailers};
 
 	for (unsigned i = 0; i < trailers->field_count; i++)
 		if (may_trail(http_field_name(trailers, i)))
-			end = put_field(end, trailers, i);
-	return (size_t)(span_put(end, CRLF) - out);
+			copy_field(&copier, i);
+	return (size_t)(span_put(finish_fields(&copier), CRLF) - out);
 }
