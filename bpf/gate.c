@@ -17,6 +17,7 @@ enum icmp_type {
 };
 
 #define ICMPV4_NEEDS_FRAGMENTING 4
+#define NDP_HOP_LIMIT 255 /* RFC 4861, 7.1: no router has forwarded it */
 
 struct icmp_header {
 	uint8_t type;
@@ -26,6 +27,7 @@ struct icmp_header {
 
 int ownership_of(uint32_t port, uint64_t high, uint64_t low);
 int find_listener(uint64_t high, uint64_t low, uint32_t tcp_port);
+int has_listener(uint64_t high, uint64_t low);
 int copy_for_engine(struct xdp_md *frame, uint32_t port);
 int rushgate(struct xdp_md *frame);
 
@@ -52,6 +54,20 @@ VERIFIED_ALONE int find_listener(uint64_t high, uint64_t low, uint32_t tcp_port)
 		    listeners[i].address.high == high)
 			return listeners[i].listening;
 	return GATE_NOT_LISTENING;
+}
+
+VERIFIED_ALONE int has_listener(uint64_t high, uint64_t low)
+{
+	const volatile struct gate_state *now = element_of(&state, 0);
+
+	if (!now)
+		return false;
+
+	const volatile struct gate_listener *listeners = now->listeners[now->live_listeners & 1];
+	for (int i = 0; i < GATE_MAX_LISTENERS && listeners[i].port != 0; i++)
+		if (listeners[i].address.low == low && listeners[i].address.high == high)
+			return true;
+	return false;
 }
 
 /* A frame can go only one way, so one that both need passes to the host and is copied. */
@@ -100,13 +116,30 @@ INLINE int sort_ndp(struct xdp_md *frame, uint32_t port, const struct headers *h
 {
 	const void *bytes = bytes_at(frame, headers->body_offset + sizeof(struct icmp_header),
 				     sizeof(struct in6_addr));
+	const struct ipv6hdr *ip = HEADER_AT(frame, headers->link_bytes, struct ipv6hdr);
 
-	if (!bytes)
+	if (!bytes || !ip)
 		return XDP_PASS;
 
 	struct gate_address target = address_from_ipv6(bytes);
-	return sort_neighbourly(frame, port, asks ? headers->source : target,
-				asks ? target : headers->destination);
+	struct gate_address hearer = asks ? target : headers->destination;
+	if (ip->hop_limit != NDP_HOP_LIMIT)
+		return ownership(port, hearer) == GATE_OURS ? XDP_REDIRECT : XDP_PASS;
+	return sort_neighbourly(frame, port, asks ? headers->source : target, hearer);
+}
+
+/*
+ * Only the engine knows whether the segment that was too big was one of its own. Anyone can send
+ * these, so half of `copies` is kept for neighbours.
+ */
+INLINE int sort_too_big(struct xdp_md *frame, uint32_t port, struct gate_address destination)
+{
+	if (ownership(port, destination) == GATE_FOREIGN &&
+	    !has_listener(destination.high, destination.low))
+		return XDP_PASS;
+	if (bpf_ringbuf_query(&copies, BPF_RB_AVAIL_DATA) > COPIES_BYTES / 2)
+		return counted(GATE_MISSED, XDP_PASS);
+	return copy_for_engine(frame, port);
 }
 
 /* Only ping obeys the blacklist: public lists hold the private ranges of routers. */
@@ -123,10 +156,9 @@ INLINE int sort_icmp(struct xdp_md *frame, uint32_t port, const struct headers *
 	if (ownership(port, headers->destination) == GATE_OURS)
 		return type == (ipv4 ? ICMPV4_ECHO : ICMPV6_ECHO) ? drop_if_blocked(headers)
 								  : XDP_REDIRECT;
-	/* Only the engine knows whether the segment that was too big was one of its own. */
 	if (ipv4 ? type == ICMPV4_UNREACHABLE && code == ICMPV4_NEEDS_FRAGMENTING
 		 : type == ICMPV6_TOO_BIG)
-		return copy_for_engine(frame, port);
+		return sort_too_big(frame, port, headers->destination);
 	return XDP_PASS;
 }
 

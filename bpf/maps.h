@@ -35,9 +35,11 @@ struct {
 	__type(value, uint32_t);
 } sockets SEC(".maps");
 
+#define COPIES_BYTES (1 << 20)
+
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
-	__uint(max_entries, 1 << 20);
+	__uint(max_entries, COPIES_BYTES);
 } copies SEC(".maps");
 
 struct {

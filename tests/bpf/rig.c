@@ -190,6 +190,15 @@ static enum way way_of_passed(const struct wire_frame *frame)
 	return TO_BOTH;
 }
 
+void gate_flood(struct packet packet, int count)
+{
+	struct wire_frame frame = frame_of(&packet);
+	LIBBPF_OPTS(bpf_test_run_opts, run, .data_in = frame.bytes, .data_size_in = frame.length,
+		    .repeat = count);
+
+	assert_int_equal(bpf_prog_test_run_opts(rig.gate.program, &run), 0);
+}
+
 enum way gate_run(struct wire_frame *frame)
 {
 	struct wire_frame out = {0};

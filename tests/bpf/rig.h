@@ -52,6 +52,8 @@ struct packet syn_from(struct address client);
 /* Leaves an answer in the frame, and checks that nothing else changes it. */
 enum way gate_run(struct wire_frame *frame);
 enum way gate_way(struct packet packet);
+/* Runs the gate on the frame many times, while nobody reads its copies. */
+void gate_flood(struct packet packet, int count);
 struct counters gate_counters(void);
 
 /* Whether the engine writes a reply over the frame. */

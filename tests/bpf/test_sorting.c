@@ -50,14 +50,19 @@ static enum way way_of_udp(struct address source)
 	return gate_run(&frame);
 }
 
-static enum way way_of_too_big(bool is_ipv6)
+static struct packet too_big(bool is_ipv6)
 {
 	struct packet sent = segment_to(40000, network_client(1, is_ipv6));
-	struct network_scratch scratch;
+	static struct network_scratch scratch;
 
 	sent.source = sent.destination;
 	sent.source_mac = network_box_mac(0);
-	return gate_way(network_too_big(&sent, 1280, &scratch));
+	return network_too_big(&sent, 1280, &scratch);
+}
+
+static enum way way_of_too_big(bool is_ipv6)
+{
+	return gate_way(too_big(is_ipv6));
 }
 
 static void block_everyone(void)
@@ -222,6 +227,40 @@ static void on_a_shared_address_both_hear_of_neighbours_and_narrow_paths(void **
 	}
 }
 
+static void too_big_is_copied_only_for_an_address_that_the_engine_sends_from(void **state)
+{
+	(void)state;
+	rig_start((struct rig_options){.more_listeners = "'198.19.9.8:81', '[2001:db8:9::8]:81',"});
+	for (int is_ipv6 = 0; is_ipv6 < 2; is_ipv6++) {
+		struct packet packet = too_big(is_ipv6);
+
+		packet.destination = network_address(is_ipv6 ? "2001:db8:9::8" : "198.19.9.8");
+		assert_int_equal(gate_way(packet), TO_BOTH);
+		packet.destination.bytes[15]++;
+		assert_int_equal(gate_way(packet), TO_HOST);
+	}
+}
+
+static void no_distant_sender_crowds_neighbours_out_of_the_copies(void **state)
+{
+	struct address server = network_address(SERVER_IPV4), box = network_address(BOX_IPV4);
+	struct address server6 = network_address(SERVER_IPV6), box6 = network_address(BOX_IPV6);
+	struct packet solicitation = question(server6, &box6);
+	struct wire_frame forwarded = frame_of(&solicitation);
+
+	(void)state;
+	rig_start((struct rig_options){.host_shares_addresses = true});
+	forwarded.bytes[PACKET_LINK_BYTES + 7]--; /* the hop limit */
+	assert_int_equal(gate_run(&forwarded), TO_HOST);
+
+	gate_flood(too_big(false), 2000);
+	uint64_t missed = gate_counters().drops[DROP_PORT_MISSED];
+	assert_in_range(missed, 1, 1999);
+	gate_flood(question(server, &box), 300);
+	assert_int_equal(gate_counters().drops[DROP_PORT_MISSED], missed);
+	assert_int_equal(gate_way(question(server, &box)), TO_BOTH);
+}
+
 static void the_last_of_the_most_listeners_is_found(void **state)
 {
 	struct packet syn = syn_from(network_client(1, false));
@@ -263,6 +302,8 @@ int main(void)
 		cmocka_unit_test(the_blacklist_locks_nobody_out_of_the_host),
 		cmocka_unit_test(on_a_shared_address_both_hear_of_neighbours_and_narrow_paths),
 		cmocka_unit_test(the_gate_follows_a_reload),
+		cmocka_unit_test(too_big_is_copied_only_for_an_address_that_the_engine_sends_from),
+		cmocka_unit_test(no_distant_sender_crowds_neighbours_out_of_the_copies),
 		cmocka_unit_test(the_last_of_the_most_listeners_is_found),
 		cmocka_unit_test(a_long_frame_is_dropped_only_if_it_is_ours),
 	};
