@@ -11,6 +11,7 @@
 
 #include "common/counters.h"
 #include "common/settings.h"
+#include "common/warnings.h"
 
 #define MESSAGE_VERSION 1
 #define MESSAGE_MAX_BYTES (32u << 20)
@@ -90,5 +91,5 @@ struct dataplane_state {
 	struct port_state ports[SETTINGS_MAX_PORTS];
 	struct list_state lists[LIST_COUNT];
 	uint64_t live_buckets; /* an estimate */
-	char warning[256];     /* a problem on the wire with its remedy, or empty */
+	struct warnings warnings;
 };

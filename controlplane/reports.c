@@ -78,8 +78,9 @@ static json_t *gather_warnings(const struct controlplane *plane,
 {
 	json_t *warnings = json_array();
 
-	if (state->warning[0])
-		json_array_append_new(warnings, text_json_format("%.256s", state->warning));
+	for (unsigned i = 0; i < WARNINGS_MOST && state->warnings.texts[i][0]; i++)
+		json_array_append_new(warnings, text_json_format("%.*s", WARNING_BYTES,
+								 state->warnings.texts[i]));
 	for (enum list_id list = 0; list < LIST_COUNT; list++)
 		if (plane->feeder.feeds[list].missing)
 			json_array_append_new(warnings,

@@ -13,20 +13,6 @@
 #include "xdp/kernel_lists.h"
 #include "xdp/xdp.h"
 
-/* Drops that mean a wrong setting outside Rushgate. The first that has happened is reported. */
-static const struct {
-	enum drop_reason reason;
-	const char *text;
-} warnings[] = {
-	{DROP_UNFINISHED_CHECKSUM, "frames arrive with unfinished checksums and are dropped: on "
-				   "the sender's end of the link, "
-				   "run `ethtool -K PEER tx off tso off gso off`"},
-	{DROP_TOO_LONG,
-	 "frames arrive longer than 1500 bytes and are dropped: run `ethtool -K INTERFACE gro off "
-	 "lro off` here, and on the sender's end `ethtool -K PEER tx off tso off gso off` and "
-	 "`ip link set PEER mtu 1500`"},
-};
-
 static bool draw_secret(struct box *box)
 {
 	uint8_t secret[HASH_SECRET_BYTES];
@@ -94,11 +80,33 @@ bool box_configure(struct box *box, const struct settings *settings, struct poli
 	return created;
 }
 
+static int64_t now_ms(void)
+{
+	return (int64_t)(clock_now_ns() / NS_PER_MS);
+}
+
+static void renew_warnings(struct box *box)
+{
+	struct warnings found = {0};
+	struct counters total;
+
+	box->watched_at_ms = now_ms();
+	box_count(box, &total);
+	symptoms_warn(&box->symptoms, &total, box->watched_at_ms, &found);
+	if (box->driver->warn)
+		box->driver->warn(box->driver, &box->settings, box->policy, &found);
+	for (unsigned i = 0; i < WARNINGS_MOST && found.texts[i][0]; i++)
+		if (!warnings_have(&box->warnings, found.texts[i]))
+			log_warning("%s", found.texts[i]);
+	box->warnings = found;
+}
+
 bool box_serve(struct box *box)
 {
 	box->serving = crew_start(box->crew);
 	if (box->serving && box->driver->kernel_lists)
 		kernel_lists_enforce(box->driver->kernel_lists);
+	renew_warnings(box);
 	return box->serving;
 }
 
@@ -162,6 +170,7 @@ bool box_reload(struct box *box, struct policy *policy, char problem[MESSAGE_PRO
 
 	if (!is_same && can_follow(box, policy, problem) && change_policy(box, policy, problem)) {
 		clear_up_after_reloads(box);
+		renew_warnings(box);
 		return true;
 	}
 	free(policy);
@@ -230,22 +239,26 @@ void box_publish_spare(struct box *box, enum list_id list)
 	crew_synchronize(box->crew);
 }
 
+/* Without a drain: requests in flight may be beyond reach, and the host may be locked out. */
+static void leave_if_outdated(const struct box *box)
+{
+	char change[MESSAGE_PROBLEM_BYTES];
+
+	if (box->driver->is_outdated &&
+	    box->driver->is_outdated(box->driver, &box->settings, change)) {
+		log_warning("%s: ending the dataplane, so that the next one attaches anew", change);
+		_exit(EXIT_FAILURE);
+	}
+}
+
 void box_watch(struct box *box)
 {
 	observer_expire(box);
 	clear_up_after_reloads(box);
-	if (!box->serving || box->warning == warnings[0].text)
+	if (!box->serving || now_ms() - box->watched_at_ms < BOX_WATCH_INTERVAL_MS)
 		return;
-	struct counters total;
-
-	box_count(box, &total);
-	for (size_t i = 0; i < ARRAY_LENGTH(warnings) && box->warning != warnings[i].text; i++) {
-		if (total.drops[warnings[i].reason] > 0) {
-			box->warning = warnings[i].text;
-			log_warning("%s", box->warning);
-			return;
-		}
-	}
+	leave_if_outdated(box);
+	renew_warnings(box);
 }
 
 void box_describe(struct box *box, struct dataplane_state *state)
@@ -254,14 +267,12 @@ void box_describe(struct box *box, struct dataplane_state *state)
 	state->pid = getpid();
 	if (!box->crew)
 		return;
-	box_watch(box);
 	state->serving = box->serving;
 	box->driver->describe(box->driver, state);
 	for (enum list_id list = 0; list < LIST_COUNT; list++)
 		state->lists[list] = lists_state(box->lists, list);
 	state->live_buckets = judge_live_buckets(box->judge, clock_now_ns());
-	if (box->warning)
-		snprintf(state->warning, sizeof(state->warning), "%s", box->warning);
+	state->warnings = box->warnings;
 }
 
 void box_count(const struct box *box, struct counters *total)

@@ -3,6 +3,9 @@
 
 #include "admit/admit.h"
 #include "port/crew.h"
+#include "symptoms.h"
+
+#define BOX_WATCH_INTERVAL_MS 500
 
 /* Starts zeroed. */
 struct box {
@@ -17,7 +20,9 @@ struct box {
 	struct reload *reload; /* the latest, or NULL */
 	bool keeps_former_listeners;
 	bool serving;
-	const char *warning; /* NULL while all is well on the wire */
+	int64_t watched_at_ms;
+	struct symptoms symptoms;
+	struct warnings warnings;
 };
 
 /* Takes over `policy`. Logs one line and returns false on failure; so does box_serve. */
@@ -38,7 +43,10 @@ void box_clear_spare(struct box *box, enum list_id list);
 /* Returns once no lcore reads the old list. */
 void box_publish_spare(struct box *box, enum list_id list);
 
-/* Looks for a problem on the wire that the operator can mend, and logs it once. */
+/*
+ * Call it at least once an interval. It logs each problem that the operator can mend as it appears,
+ * and ends the process if the ports must be opened anew.
+ */
 void box_watch(struct box *box);
 
 void box_describe(struct box *box, struct dataplane_state *state);

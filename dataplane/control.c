@@ -10,8 +10,6 @@
 #include "observer.h"
 #include "validate.h"
 
-#define WATCH_INTERVAL_MS 500
-
 enum outcome {
 	CARRY_ON,
 	PEER_GONE,
@@ -34,10 +32,10 @@ static enum outcome wait_for(struct box *box, int stop, int socket, short events
 	for (;;) {
 		struct pollfd watched[] = {{stop, POLLIN, 0}, {socket, events, 0}};
 
-		if (poll(watched, ARRAY_LENGTH(watched), WATCH_INTERVAL_MS) == 0)
-			box_watch(box);
+		poll(watched, ARRAY_LENGTH(watched), BOX_WATCH_INTERVAL_MS);
 		if (watched[0].revents)
 			return TOLD_TO_STOP;
+		box_watch(box);
 		if (watched[1].revents)
 			return CARRY_ON;
 	}

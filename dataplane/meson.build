@@ -13,5 +13,5 @@ subdir('port')
 subdir('xdp')
 
 executable('rushgate-dataplane', 'box.c', 'budget.c', 'control.c', 'main.c', 'observer.c',
-	'validate.c',
+	'symptoms.c', 'validate.c',
 	dependencies: [admit, engine, ports, xdp], install: true)

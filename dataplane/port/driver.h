@@ -24,6 +24,11 @@ struct driver {
 	void (*describe)(const struct driver *driver, struct dataplane_state *state);
 	/* Adds what happened to frames that no lcore saw. */
 	void (*count)(const struct driver *driver, struct counters *total);
+	/* Optional, for a driver that lives beside the host: whether it must be opened anew. */
+	bool (*is_outdated)(const struct driver *driver, const struct settings *settings,
+			    char change[MESSAGE_PROBLEM_BYTES]);
+	void (*warn)(const struct driver *driver, const struct settings *settings,
+		     const struct policy *policy, struct warnings *warnings);
 	/* Optional: for a reload, in a driver that sorts frames by the policy. */
 	bool (*can_follow)(const struct policy *policy, char problem[MESSAGE_PROBLEM_BYTES]);
 	void (*follow)(struct driver *driver, const struct settings *settings,

@@ -147,7 +147,7 @@ bool attachment_inspect(struct attachment *attachment, struct port_settings *set
 	attachment->queue_count = queues.receiving;
 	attachment->buffers_per_queue = buffers_for_each(queues.receiving);
 	attachment->sending_count = MIN(queues.sending, queues.receiving);
-	settings->mtu = MIN(settings->mtu, mtu_of(name));
+	attachment->mtu = settings->mtu = MIN(settings->mtu, mtu_of(name));
 	/* A veth loses what XDP sends back, and tells nobody, unless its peer is set up for it. */
 	attachment->kernel_answers_syns = settings->answer_syns == SYNS_AUTO
 						  ? !is_veth(name)
@@ -290,6 +290,33 @@ void attachment_close(struct attachment *attachment)
 		queue_close(attachment->queues[number]);
 }
 
+static const char *change_of(const struct attachment *attachment)
+{
+	const char *name = attachment->interface;
+	struct ifreq request = {0};
+
+	if (if_nametoindex(name) != attachment->index || !linux_ask(name, SIOCGIFHWADDR, &request))
+		return "was removed or replaced";
+	if (memcmp(request.ifr_hwaddr.sa_data, attachment->traits.mac, MAC_BYTES) != 0)
+		return "has another MAC";
+	if (!attached_program(attachment).id)
+		return "has lost the XDP program";
+	if (mtu_of(name) < attachment->mtu)
+		return "has a smaller MTU";
+	if (count_queues(name).receiving > attachment->queue_count)
+		return "has gained receive queues";
+	return NULL;
+}
+
+bool attachment_is_outdated(const struct attachment *attachment, char change[MESSAGE_PROBLEM_BYTES])
+{
+	const char *how = change_of(attachment);
+
+	if (how)
+		snprintf(change, MESSAGE_PROBLEM_BYTES, "%s %s", attachment->interface, how);
+	return how != NULL;
+}
+
 void attachment_describe(const struct attachment *attachment, struct dataplane_state *state,
 			 unsigned port)
 {
@@ -304,10 +331,6 @@ void attachment_describe(const struct attachment *attachment, struct dataplane_s
 		.kernel_answers_syns = attachment->kernel_answers_syns,
 	};
 	memcpy(state->ports[port].mac, attachment->traits.mac, MAC_BYTES);
-	if (count_queues(name).receiving > attachment->queue_count)
-		snprintf(state->warning, sizeof(state->warning),
-			 "%.15s has gained receive queues, whose frames are lost: restart Rushgate",
-			 name);
 }
 
 uint64_t attachment_missed(const struct attachment *attachment)

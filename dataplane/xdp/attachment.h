@@ -11,6 +11,7 @@
 struct attachment {
 	const char *interface;
 	unsigned index;
+	uint16_t mtu; /* the one in use */
 	struct port_traits traits;
 	bool kernel_answers_syns;
 	enum xdp_mode mode;
@@ -30,6 +31,10 @@ bool attachment_inspect(struct attachment *attachment, struct port_settings *set
 bool attachment_open(struct attachment *attachment, const struct gate *gate, unsigned port);
 /* For one that was inspected, whatever came of that. */
 void attachment_close(struct attachment *attachment);
+
+/* Whether the interface is no longer as it was inspected. If so, says how. */
+bool attachment_is_outdated(const struct attachment *attachment,
+			    char change[MESSAGE_PROBLEM_BYTES]);
 
 void attachment_describe(const struct attachment *attachment, struct dataplane_state *state,
 			 unsigned port);

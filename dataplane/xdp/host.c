@@ -1,12 +1,12 @@
 #include "xdp/host.h"
 
-#include <ifaddrs.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/utsname.h>
 
 #include "common/log.h"
 #include "port/linux.h"
+#include "xdp/survey.h"
 
 #define LEAST_MAJOR 5
 #define LEAST_MINOR 10
@@ -62,23 +62,7 @@ bool host_can_run_xdp(void)
 /* On any interface: Linux accepts, and answers ARP for, each of its addresses on all of them. */
 static bool host_has(const struct ifaddrs *addresses, const struct address *wanted)
 {
-	for (const struct ifaddrs *each = addresses; each; each = each->ifa_next) {
-		const void *socket_address = each->ifa_addr;
-		int family = each->ifa_addr ? each->ifa_addr->sa_family : AF_UNSPEC;
-		struct address address;
-
-		if (family == AF_INET)
-			address = address_from_ipv4(
-				((const struct sockaddr_in *)socket_address)->sin_addr.s_addr);
-		else if (family == AF_INET6)
-			memcpy(&address, &((const struct sockaddr_in6 *)socket_address)->sin6_addr,
-			       sizeof(address));
-		else
-			continue;
-		if (address_equal(&address, wanted))
-			return true;
-	}
-	return false;
+	return survey_holder(addresses, wanted) != NULL;
 }
 
 /* The setting is a list like "8080,61000-65535". */
@@ -167,22 +151,67 @@ static bool list_addresses(struct ifaddrs **hosts, char problem[MESSAGE_PROBLEM_
 	return false;
 }
 
-bool host_leaves_listeners(const struct policy *policy, char problem[MESSAGE_PROBLEM_BYTES])
+static bool leaves_listeners(const struct ifaddrs *hosts, const struct policy *policy,
+			     char problem[MESSAGE_PROBLEM_BYTES])
+{
+	for (unsigned i = 0; i < policy->listener_count; i++) {
+		const struct socket_address *listener = &policy->listeners[i].address;
+
+		if (host_has(hosts, &listener->address) &&
+		    !is_left_to_us((struct port_range){listener->port, listener->port}, "listen",
+				   problem))
+			return false;
+	}
+	return true;
+}
+
+static bool is_no_server(const struct ifaddrs *hosts, const struct policy *policy,
+			 char problem[MESSAGE_PROBLEM_BYTES])
+{
+	char text[ADDRESS_TEXT_BYTES];
+
+	for (unsigned i = 0; i < policy->server_count; i++) {
+		if (host_has(hosts, &policy->servers[i].address)) {
+			snprintf(problem, MESSAGE_PROBLEM_BYTES, HOST_IS_SERVER_FORMAT,
+				 address_format(&policy->servers[i].address, text));
+			return false;
+		}
+	}
+	return true;
+}
+
+bool host_suits_policy(const struct policy *policy, char problem[MESSAGE_PROBLEM_BYTES])
 {
 	struct ifaddrs *hosts;
-	bool leaves = true;
 
 	if (!list_addresses(&hosts, problem))
 		return false;
-	for (unsigned i = 0; leaves && i < policy->listener_count; i++) {
-		const struct socket_address *listener = &policy->listeners[i].address;
 
-		leaves = !host_has(hosts, &listener->address) ||
-			 is_left_to_us((struct port_range){listener->port, listener->port},
-				       "listen", problem);
-	}
+	bool suits =
+		leaves_listeners(hosts, policy, problem) && is_no_server(hosts, policy, problem);
 	freeifaddrs(hosts);
-	return leaves;
+	return suits;
+}
+
+bool host_has_gained_address(const struct gate_port ports[GATE_MAX_PORTS],
+			     const struct settings *settings, char change[MESSAGE_PROBLEM_BYTES])
+{
+	const struct address *gained = NULL;
+	char text[ADDRESS_TEXT_BYTES];
+	struct ifaddrs *hosts;
+
+	if (getifaddrs(&hosts) != 0)
+		return false;
+	for (unsigned port = 0; port < settings->port_count; port++)
+		for (unsigned i = 0; i < settings->ports[port].address_count; i++)
+			if (ports[port].ownership[i] == GATE_OURS &&
+			    host_has(hosts, &settings->ports[port].addresses[i].address))
+				gained = &settings->ports[port].addresses[i].address;
+	freeifaddrs(hosts);
+	if (gained)
+		snprintf(change, MESSAGE_PROBLEM_BYTES, "the host has gained %s",
+			 address_format(gained, text));
+	return gained != NULL;
 }
 
 bool host_share_addresses(struct gate_rules *rules, struct settings *settings,
@@ -190,7 +219,7 @@ bool host_share_addresses(struct gate_rules *rules, struct settings *settings,
 {
 	char problem[MESSAGE_PROBLEM_BYTES];
 	struct ifaddrs *hosts;
-	bool shared = host_leaves_listeners(policy, problem) && list_addresses(&hosts, problem);
+	bool shared = host_suits_policy(policy, problem) && list_addresses(&hosts, problem);
 
 	if (shared) {
 		shared = share(rules, settings, hosts, problem);

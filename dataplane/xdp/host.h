@@ -4,8 +4,19 @@
 #include "bpf/layout.h"
 #include "common/message.h"
 
-/* Checks that the host gives its own connections no port that we listen on at its addresses. */
-bool host_leaves_listeners(const struct policy *policy, char problem[MESSAGE_PROBLEM_BYTES]);
+#define HOST_IS_SERVER_FORMAT                                                                     \
+	"the server %s is this host, which Rushgate cannot reach, as it sends only on the wire: " \
+	"run the server on another machine"
+
+/*
+ * Checks that no server is the host itself, and that the host gives its own connections no port
+ * that we listen on at its addresses.
+ */
+bool host_suits_policy(const struct policy *policy, char problem[MESSAGE_PROBLEM_BYTES]);
+
+/* Whether the host now has an address that the gate takes whole. If so, says which. */
+bool host_has_gained_address(const struct gate_port ports[GATE_MAX_PORTS],
+			     const struct settings *settings, char change[MESSAGE_PROBLEM_BYTES]);
 
 /* Each of the rest logs one line and returns false on failure. */
 

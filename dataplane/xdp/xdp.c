@@ -2,12 +2,14 @@
 
 #include "common/log.h"
 #include "common/memory.h"
+#include "xdp/clashes.h"
 #include "xdp/host.h"
 #include "xdp/pump.h"
 
 struct xdp {
 	struct driver driver;
 	struct pump_station station;
+	struct gate_port port_rules[GATE_MAX_PORTS];
 	unsigned port_count; /* of those that were inspected */
 };
 
@@ -39,6 +41,23 @@ static void count(const struct driver *driver, struct counters *total)
 	gate_count(&xdp->station.gate, total);
 	for (unsigned i = 0; i < xdp->port_count; i++)
 		total->drops[DROP_PORT_MISSED] += attachment_missed(&xdp->station.ports[i]);
+}
+
+static bool is_outdated(const struct driver *driver, const struct settings *settings,
+			char change[MESSAGE_PROBLEM_BYTES])
+{
+	const struct xdp *xdp = (const struct xdp *)driver;
+
+	for (unsigned i = 0; i < xdp->port_count; i++)
+		if (attachment_is_outdated(&xdp->station.ports[i], change))
+			return true;
+	return host_has_gained_address(xdp->port_rules, settings, change);
+}
+
+static void warn(const struct driver *driver, const struct settings *settings,
+		 const struct policy *policy, struct warnings *warnings)
+{
+	clashes_warn(((const struct xdp *)driver)->port_rules, settings, policy, warnings);
 }
 
 static void follow(struct driver *driver, const struct settings *settings,
@@ -94,6 +113,7 @@ static bool start(struct xdp *xdp, struct settings *settings, const struct polic
 	if (!host_share_addresses(&rules, settings, policy) || !fits(xdp, &rules, spare_bytes) ||
 	    !gate_load(gate, &rules))
 		return false;
+	memcpy(xdp->port_rules, rules.ports, sizeof(rules.ports));
 	gate_follow(gate, settings, policy, NULL);
 
 	for (unsigned i = 0; i < settings->port_count; i++)
@@ -118,7 +138,9 @@ struct driver *xdp_open(struct settings *settings, const struct policy *policy, 
 		.wake = pump_wake,
 		.describe = describe,
 		.count = count,
-		.can_follow = host_leaves_listeners,
+		.is_outdated = is_outdated,
+		.warn = warn,
+		.can_follow = host_suits_policy,
 		.follow = follow,
 		.close = close_all,
 		.kernel_lists = &xdp->station.gate.lists,

@@ -92,6 +92,16 @@ def kill_and_await_successor(gateway, part):
 
 
 @contextmanager
+def awaiting_successor(gateway, reason):
+    """For a change after which the dataplane ends itself."""
+    pid = gateway.status()["dataplane"]["pid"]
+    yield
+    wait_until(lambda: not is_running(pid), "the dataplane to end")
+    gateway.wait_until_serving()
+    assert reason in gateway.log
+
+
+@contextmanager
 def frozen(*pids):
     for pid in pids:
         os.kill(pid, signal.SIGSTOP)

@@ -6,7 +6,8 @@ import time
 from pathlib import Path
 
 import pytest
-from operating import assert_serves, frozen, is_answered, send_to_a_frozen_dataplane
+from operating import (assert_serves, awaiting_successor, frozen, is_answered,
+                       send_to_a_frozen_dataplane)
 from shop import BUY
 
 from lab.addresses import CLIENT, GATEWAY, crowd, crowd6
@@ -76,13 +77,14 @@ def test_a_queue_holds_thousands_of_frames_for_an_lcore_that_lost_its_cpu(lab, s
 
 
 @pytest.mark.lab(queues=4)
-def test_queues_that_come_later_get_a_warning(lab, start_gateway):
+def test_queues_that_come_later_are_served_too(lab, start_gateway):
     lab.gateway.run("ethtool", "--set-channels", "eth0", "rx", 2)
     lab.switch.run("ethtool", "--set-channels", "gateway-eth0", "tx", 2)
     gateway = start_gateway()
-    assert (port_of(gateway)["queues"], gateway.status()["warnings"]) == (2, [])
-    lab.gateway.run("ethtool", "--set-channels", "eth0", "rx", 4)
-    assert "has gained receive queues" in gateway.status()["warnings"][0]
+    assert port_of(gateway)["queues"] == 2
+    with awaiting_successor(gateway, "eth0 has gained receive queues"):
+        lab.gateway.run("ethtool", "--set-channels", "eth0", "rx", 4)
+    assert port_of(gateway)["queues"] == 4
 
 
 def test_on_a_veth_the_engine_answers_syns(lab, start_gateway, backend):

@@ -3,3 +3,6 @@ test('dataplane/steering',
 test('dataplane/validate',
 	executable('test_validate', 'test_validate.c', '../../../dataplane/validate.c',
 		dependencies: [test_base, dataplane_base, config]))
+test('dataplane/symptoms',
+	executable('test_symptoms', 'test_symptoms.c', '../../../dataplane/symptoms.c',
+		dependencies: [test_base, dataplane_base]))
