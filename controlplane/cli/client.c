@@ -9,6 +9,7 @@
 #include "controlplane/text.h"
 
 #define ANSWER_TIMEOUT_S 10
+#define RELOAD_TIMEOUT_S 120 /* it may replace millions of list entries */
 
 static json_t *explain_no_connection(const char *path)
 {
@@ -28,7 +29,8 @@ static const char *socket_of(const struct invocation *invocation)
 
 static FILE *send_request(const char *path, const struct request *request, struct span body)
 {
-	struct timeval timeout = {.tv_sec = ANSWER_TIMEOUT_S};
+	struct timeval timeout = {.tv_sec = request->kind == REQUEST_RELOAD ? RELOAD_TIMEOUT_S
+									    : ANSWER_TIMEOUT_S};
 	int descriptor = socket_connect(path, 0);
 
 	if (descriptor < 0)

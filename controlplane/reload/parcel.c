@@ -7,9 +7,15 @@
 
 #include "controlplane/system.h"
 
-static int compare_prefixes(const void *a, const void *b)
+/* Any order will do, so this is the quickest. */
+static int compare_prefixes(const void *left, const void *right)
 {
-	return memcmp(a, b, PREFIX_KEY_BYTES);
+	const struct prefix *a = left, *b = right;
+
+	for (int half = 1; half >= 0; half--)
+		if (a->address.halves[half] != b->address.halves[half])
+			return a->address.halves[half] < b->address.halves[half] ? -1 : 1;
+	return a->length - b->length;
 }
 
 static void sort(struct prefix_array *array)
@@ -23,7 +29,7 @@ static void sort(struct prefix_array *array)
 		qsort(array->prefixes, array->count, sizeof(struct prefix), compare_prefixes);
 }
 
-/* Writes `difference` for each prefix that is in `array` and not in `other`. Returns how many. */
+/* Counts the prefixes that `other` lacks, and writes `difference` for each unless `out` is NULL. */
 static size_t write_missing(FILE *out, struct prefix_array *array, struct prefix_array *other,
 			    struct list_difference difference)
 {
@@ -40,7 +46,8 @@ static size_t write_missing(FILE *out, struct prefix_array *array, struct prefix
 		    (i > 0 && compare_prefixes(prefix - 1, prefix) == 0))
 			continue;
 		difference.prefix = *prefix;
-		fwrite(&difference, sizeof(difference), 1, out);
+		if (out)
+			fwrite(&difference, sizeof(difference), 1, out);
 		count++;
 	}
 	return count;
@@ -60,13 +67,24 @@ static size_t write_list(FILE *out, struct config *from, struct config *missing_
 	return count + write_missing(out, &own->from_files, &other->from_files, difference);
 }
 
-/* In this order, an address that both configurations treat alike is treated so throughout. */
+static bool has_room_for_both_blacklists(struct config *running, struct config *next)
+{
+	return running->blacklist.entries.count + running->blacklist.from_files.count +
+		       write_list(NULL, next, running, LIST_BLACKLIST, true) <=
+	       running->settings.tables.blacklist_addresses;
+}
+
+/* With additions first, an address that both configurations treat alike is so throughout. */
 static size_t write_differences(FILE *out, struct config *running, struct config *next)
 {
+	bool adds_first = has_room_for_both_blacklists(running, next);
 	size_t count = write_list(out, next, running, LIST_ALLOWLIST, true);
 
-	count += write_list(out, next, running, LIST_BLACKLIST, true);
+	if (adds_first)
+		count += write_list(out, next, running, LIST_BLACKLIST, true);
 	count += write_list(out, running, next, LIST_BLACKLIST, false);
+	if (!adds_first)
+		count += write_list(out, next, running, LIST_BLACKLIST, true);
 	return count + write_list(out, running, next, LIST_ALLOWLIST, false);
 }
 
