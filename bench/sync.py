@@ -46,7 +46,7 @@ def percentile(values: Sequence[float], percent: int) -> float:
 class Stage:
     plan: Plan
     lab: Lab
-    redis: Client
+    redis: "Client[bytes]"
     gateway: Gateway
     sizes: dict[str, int]  # of the lists, each of which waits in Redis under its name
     installed: str | None = None
@@ -121,7 +121,7 @@ def set_stage(lab: Lab, plan: Plan) -> Stage:
     redis = Redis(lab, "--slowlog-max-len", 1_000_000).start()
     client = Client(unix_socket_path=str(redis.socket))
     for number, (name, size) in enumerate(sizes.items()):
-        client.eval(FILL, 1, name, number * count, size)
+        redis.call("EVAL", FILL, 1, name, number * count, size)
     client.config_set("slowlog-log-slower-than", 0)
     shop.start(lab, plan)
     config = bench_config(lab, plan, veth_port("dpdk"), {}, redis={"url": redis.url})
@@ -134,7 +134,8 @@ def set_stage(lab: Lab, plan: Plan) -> Stage:
 def flag_line(name: str, rounds: Sequence[Sequence[float]]) -> Contender:
     return Contender(name, [percentile(waits, 99) for waits in rounds],
                      {"p50 ms": [percentile(waits, 50) for waits in rounds],
-                      "longest ms": list(map(max, rounds)), "flags": list(map(len, rounds))})
+                      "longest ms": [max(waits) for waits in rounds],
+                      "flags": [len(waits) for waits in rounds]})
 
 
 def measure(plan: Plan) -> Iterator[Row]:
