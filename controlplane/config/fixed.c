@@ -70,15 +70,16 @@ void fixed_settings_note(const struct value *root)
 	value_allocated(root, fclose(out) == 0 ? config : NULL);
 }
 
-#define FOR_EACH_SETTING(setting, config)                                \
-	for (const char *setting = (config)->fixed_settings; *(setting); \
-	     (setting) += strlen(setting) + 1)
+static const char *after(const char *setting)
+{
+	return setting + strlen(setting) + 1;
+}
 
 static bool has_setting(const struct config *config, const char *wanted)
 {
-	FOR_EACH_SETTING(setting, config)
-	if (strcmp(setting, wanted) == 0)
-		return true;
+	for (const char *setting = config->fixed_settings; *setting; setting = after(setting))
+		if (strcmp(setting, wanted) == 0)
+			return true;
 	return false;
 }
 
@@ -111,9 +112,9 @@ static void name_those_missing(const struct config *from, const struct config *i
 		span_equal((struct span){(const char *)&from->settings, sizeof(from->settings)},
 			   (struct span){(const char *)&in->settings, sizeof(in->settings)});
 
-	FOR_EACH_SETTING(setting, from)
-	if (!has_setting(in, setting) && !(machine_is_same && is_of_the_machine(setting)))
-		add_name(names, capacity, (struct span){setting, strcspn(setting, "=")});
+	for (const char *setting = from->fixed_settings; *setting; setting = after(setting))
+		if (!has_setting(in, setting) && !(machine_is_same && is_of_the_machine(setting)))
+			add_name(names, capacity, (struct span){setting, strcspn(setting, "=")});
 }
 
 bool fixed_settings_differ(const struct config *running, const struct config *next, char *names,
