@@ -15,8 +15,8 @@
 /* An entry's age wraps after 17 years. Epochs begin on a tick, so none dies before its cookie. */
 #define TICKS_PER_S 8
 #define LIFETIME_TICKS (COOKIE_LIFETIME_S * TICKS_PER_S)
-#define REFUSAL_MEMORY_TICKS (REFUSAL_MEMORY_S * TICKS_PER_S + 1) /* it may have come late in one \
-								   */
+/* One more, since the entry may have come late in its tick. */
+#define REFUSAL_MEMORY_TICKS (REFUSAL_MEMORY_S * TICKS_PER_S + 1)
 
 static struct spent_log log_create(uint32_t capacity, uint8_t first_chain, uint8_t chain_count)
 {
