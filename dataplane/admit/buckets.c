@@ -232,6 +232,16 @@ static struct bucket *find_room(struct bucket_group *group, uint64_t key)
 	return slot;
 }
 
+/* Dry limits leave half of the open slots free, lest they crowd out limits that are enforced. */
+OUT_OF_LINE static bool has_room_to_spare(const struct bucket_group *group)
+{
+	unsigned refilled = 0;
+
+	for (unsigned i = 0; i < OPEN_SLOTS; i++)
+		refilled += group->slots[i].full_at_ns <= group->clock_ns;
+	return refilled > OPEN_SLOTS / 2;
+}
+
 static struct bucket *create_bucket(struct bucket_group *group, uint64_t key)
 {
 	struct bucket *slot = find_room(group, key);
@@ -277,7 +287,8 @@ static unsigned take_tokens(const struct buckets *buckets, const struct bucket_c
 	}
 	for (unsigned i = 0; i < absent_count; i++) {
 		struct bucket_group *group = group_of(buckets, absent[i]->key);
-		struct bucket *bucket = create_bucket(group, absent[i]->key);
+		bool may_create = LIKELY(!absent[i]->limit->dry_run) || has_room_to_spare(group);
+		struct bucket *bucket = may_create ? create_bucket(group, absent[i]->key) : NULL;
 
 		if (bucket)
 			take_token(group, bucket, limit_at(buckets, group->epoch, absent[i]));

@@ -10,6 +10,7 @@
 #include "http/reply.h"
 
 #define SOURCES_TEXT_BYTES 256
+#define MOST_NEAR_MISSES 3
 
 /* For "%.*s". */
 #define NAME(policy, text) (int)(text).length, policy_span(policy, text).data
@@ -101,6 +102,26 @@ static void explain_blacklist(struct inquiry *inquiry)
 		     client);
 	else
 		FIND(inquiry, "blacklist", VERDICT_ADMITTED, "%s is not on the blacklist", client);
+}
+
+static void explain_near_misses(struct inquiry *inquiry)
+{
+	const struct policy *policy = inquiry->judge->policy;
+	unsigned told = 0;
+
+	if (inquiry->routing == ROUTE_INVALID)
+		return;
+	for (uint16_t i = inquiry->request.service->routes.first;
+	     i < inquiry->match.route && told < MOST_NEAR_MISSES; i++) {
+		const char *key = router_near_miss(&inquiry->judge->router, &inquiry->reader, i);
+
+		if (!key)
+			continue;
+		FIND(inquiry, "route", VERDICT_ADMITTED,
+		     "%.*s has this path, but its `%s` leave the request out",
+		     NAME(policy, policy->routes[i].name), key);
+		told++;
+	}
 }
 
 static void explain_route(struct inquiry *inquiry)
@@ -210,7 +231,8 @@ static void explain_body_size(struct inquiry *inquiry)
 
 /* In the judge's order. A new rule adds a function here. */
 static void (*const rules[])(struct inquiry *) = {
-	explain_blacklist, explain_route, explain_sold_out, explain_limits, explain_body_size,
+	explain_blacklist, explain_near_misses, explain_route,
+	explain_sold_out,  explain_limits,      explain_body_size,
 };
 
 static struct ruling inquire(struct inquiry *inquiry, struct admit_workspace *workspace)

@@ -214,6 +214,22 @@ OUT_OF_LINE static enum route_outcome match_every_reading(const struct router *r
 	return outcome;
 }
 
+const char *router_near_miss(const struct router *router, const struct key_reader *reader,
+			     uint16_t index)
+{
+	const struct policy_route *route = &reader->policy->routes[index];
+	const struct http_request *http = reader->request->http;
+	struct http_scratch spare = *reader->scratch;
+	struct span path;
+
+	if (!http_normal_path(http->path, &spare, &path) ||
+	    !pattern_match(&router->patterns[index], path, &(struct span){0}))
+		return NULL;
+	if (!takes_method(reader->policy, route->methods, http))
+		return "methods";
+	return takes_host(reader->policy, route->hosts, http->host) ? "items" : "hosts";
+}
+
 enum route_outcome router_match(const struct router *router, const struct key_reader *reader,
 				struct route_match *match)
 {

@@ -29,3 +29,7 @@ struct route_match {
 /* The reader holds the policy and the hash key that the router was made with. */
 enum route_outcome router_match(const struct router *router, const struct key_reader *reader,
 				struct route_match *match);
+
+/* For a route that the request passed by: the key that kept it out, or NULL if its path did. */
+const char *router_near_miss(const struct router *router, const struct key_reader *reader,
+			     uint16_t index);

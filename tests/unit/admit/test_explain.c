@@ -72,6 +72,19 @@ static void a_dry_limit_s_key_makes_no_request_invalid(void **state)
 	assert_fate("admitted, not rate_limited", "POST /buy/1", .headers = FORM, .body = "u=1");
 }
 
+static void a_dry_limit_leaves_room_for_the_buckets_of_others(void **state)
+{
+	(void)state;
+	open_sale_with_buckets(
+		"user: cookie:uid, routes: [" BUY ", limits: [{per: user, rate: 1/h}]},"
+		"{name: page, path: /page, limits: [{per: user, rate: 1/h, dry_run: true}]}]",
+		16);
+	for (unsigned user = 0; user < 1000; user++)
+		assert_int_equal(ADMITTED_OF(1, "GET /page", .user = text_of("%u", user)), 1);
+	for (unsigned user = 0; user < 16; user++)
+		assert_int_equal(ADMITTED_OF(3, "GET /buy/1", .user = text_of("%u", user)), 1);
+}
+
 static struct explanation told;
 
 /* Returns a line for each finding that does not pass. */
@@ -173,6 +186,21 @@ static void a_dry_run_is_explained_as_an_admission(void **state)
 	assert_int_equal(told.decision.would_be, VERDICT_BLACKLISTED);
 }
 
+static void a_route_with_the_right_path_says_what_kept_the_request_out(void **state)
+{
+	(void)state;
+	open_sale("routes: [" BUY ", methods: POST}, {name: far, path: /far},"
+		  "{name: app, path: '/buy/*', hosts: app.example},"
+		  "{name: hot, path: '/buy/{item}', items: [7]}]");
+	explain(NULL, GET("/buy/1", ""));
+	assert_int_equal(told.finding_count, 4);
+	assert_string_equal(told.findings[0].reason,
+			    "buy has this path, but its `methods` leave the request out");
+	assert_non_null(strstr(told.findings[1].reason, "app has this path, but its `hosts`"));
+	assert_non_null(strstr(told.findings[2].reason, "hot has this path, but its `items`"));
+	assert_string_equal(told.findings[3].reason, "no route matches");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -180,10 +208,12 @@ int main(void)
 		SALE_TEST(a_dry_limit_refuses_nobody_and_leaves_the_others_exact),
 		SALE_TEST(a_refusal_spends_no_token_of_a_dry_limit),
 		SALE_TEST(a_dry_limit_s_key_makes_no_request_invalid),
+		SALE_TEST(a_dry_limit_leaves_room_for_the_buckets_of_others),
 		SALE_TEST(explaining_spends_nothing_and_names_the_empty_limit),
 		SALE_TEST(every_refusal_has_a_finding_that_agrees),
 		SALE_TEST(a_listed_client_is_dropped_unless_a_proxy_speaks_for_it),
 		SALE_TEST(a_dry_run_is_explained_as_an_admission),
+		SALE_TEST(a_route_with_the_right_path_says_what_kept_the_request_out),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
