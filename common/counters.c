@@ -21,6 +21,13 @@ static void accumulate_server(struct server_counters *total, const struct server
 	accumulate(total->latency.buckets, live->latency.buckets, LATENCY_BUCKET_COUNT);
 }
 
+static void accumulate_removed(struct removed_counts *total, const struct removed_counts *live)
+{
+	accumulate(total->services, live->services, VERDICT_COUNT);
+	for (size_t service = 0; service < POLICY_MAX_SERVICES; service++)
+		accumulate(total->routes_of[service], live->routes_of[service], VERDICT_COUNT);
+}
+
 struct lcore_load counters_load(const struct counters *live)
 {
 	return (struct lcore_load){
@@ -36,10 +43,8 @@ void counters_accumulate(struct counters *total, const struct counters *live)
 	accumulate(total->gauges, live->gauges, GAUGE_COUNT);
 	for (size_t server = 0; server < POLICY_MAX_SERVERS; server++)
 		accumulate_server(&total->servers[server], &live->servers[server]);
-	accumulate(total->of_removed_services, live->of_removed_services, VERDICT_COUNT);
-	for (size_t service = 0; service < POLICY_MAX_SERVICES; service++)
-		accumulate(total->of_removed_routes[service], live->of_removed_routes[service],
-			   VERDICT_COUNT);
+	accumulate_removed(&total->removed_requests, &live->removed_requests);
+	accumulate_removed(&total->removed_dry_run, &live->removed_dry_run);
 	for (size_t route = 0; route < POLICY_MAX_ROUTES; route++) {
 		accumulate(total->requests[route], live->requests[route], VERDICT_COUNT);
 		accumulate(total->dry_run[route], live->dry_run[route], VERDICT_COUNT);

@@ -95,6 +95,12 @@ struct lcore_load {
 	uint64_t frames; /* read from ports */
 };
 
+/* Requests to what reloads have removed. See counters_renumber. */
+struct removed_counts {
+	uint64_t routes_of[POLICY_MAX_SERVICES][VERDICT_COUNT];
+	uint64_t services[VERDICT_COUNT];
+};
+
 struct counters {
 	uint64_t drops[DROP_COUNT];
 	uint64_t events[EVENT_COUNT];
@@ -102,9 +108,7 @@ struct counters {
 	uint64_t requests[POLICY_MAX_ROUTES][VERDICT_COUNT];
 	/* Admitted requests, by the verdict that they would have had but for a dry run. */
 	uint64_t dry_run[POLICY_MAX_ROUTES][VERDICT_COUNT];
-	/* Requests to what reloads have removed. See counters_renumber. */
-	uint64_t of_removed_routes[POLICY_MAX_SERVICES][VERDICT_COUNT];
-	uint64_t of_removed_services[VERDICT_COUNT];
+	struct removed_counts removed_requests, removed_dry_run;
 	struct server_counters servers[POLICY_MAX_SERVERS];
 	struct lcore_load lcores[SETTINGS_MAX_LCORES]; /* only in a sum over lcores */
 };

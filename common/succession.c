@@ -65,6 +65,26 @@ static bool same_key_and_rate(const struct succession *succession, uint16_t form
 		       succession->policy->limits[index].interval_ns;
 }
 
+static bool same_key_and_mode(const struct succession *succession, uint16_t former, uint16_t index)
+{
+	return same_key(succession, former, index) &&
+	       succession->former->limits[former].dry_run ==
+		       succession->policy->limits[index].dry_run;
+}
+
+static bool same_key_rate_and_mode(const struct succession *succession, uint16_t former,
+				   uint16_t index)
+{
+	return same_key_and_rate(succession, former, index) &&
+	       same_key_and_mode(succession, former, index);
+}
+
+static bool ends_dry_run(const struct succession *succession, uint16_t former, uint16_t index)
+{
+	return same_key_and_rate(succession, former, index) &&
+	       succession->former->limits[former].dry_run;
+}
+
 /* Pairs each element that has no partner yet with the first free one that is like it. */
 static void pair(const struct succession *succession, struct renumbering *renumbering,
 		 struct policy_range former, struct policy_range range, likeness *is_same)
@@ -80,12 +100,20 @@ static void pair(const struct succession *succession, struct renumbering *renumb
 	}
 }
 
-/* "10/s and 100/min per ip" are two limits with one key, told apart by rate and then by order. */
+/*
+ * "10/s and 100/min per ip" are two limits with one key, told apart by rate and then by order. A
+ * dry limit gets an enforced one's buckets only if no enforced limit wants them.
+ */
 static void pair_limits(struct succession *succession, struct policy_range former,
 			struct policy_range range)
 {
-	pair(succession, &succession->limits, former, range, same_key_and_rate);
-	pair(succession, &succession->limits, former, range, same_key);
+	static likeness *const closest_first[] = {
+		same_key_rate_and_mode, ends_dry_run, same_key_and_mode,
+		same_key_and_rate,      same_key,
+	};
+
+	for (size_t i = 0; i < ARRAY_LENGTH(closest_first); i++)
+		pair(succession, &succession->limits, former, range, closest_first[i]);
 }
 
 static struct policy_range all(uint16_t count)
@@ -239,23 +267,25 @@ static void add_verdicts(uint64_t *total, const uint64_t *counts)
 }
 
 /* So that a service's total, and the box's, never fall. */
-static void keep_removed_requests(struct counters *counters, const struct succession *succession)
+static void keep_removed(struct removed_counts *removed, uint64_t by_route[][VERDICT_COUNT],
+			 const struct succession *succession)
 {
 	for (uint16_t s = 0; s < succession->former->service_count; s++) {
 		const struct policy_service *service = &succession->former->services[s];
 
 		for (uint16_t r = service->routes.first; r <= policy_unmatched_route(service); r++)
 			if (succession->routes.new_index[r] == INDEX_GONE)
-				add_verdicts(counters->of_removed_routes[s], counters->requests[r]);
+				add_verdicts(removed->routes_of[s], by_route[r]);
 		if (succession->services.new_index[s] == INDEX_GONE)
-			add_verdicts(counters->of_removed_services, counters->of_removed_routes[s]);
+			add_verdicts(removed->services, removed->routes_of[s]);
 	}
+	RENUMBER(removed->routes_of, &succession->services);
 }
 
 void counters_renumber(struct counters *counters, const struct succession *succession)
 {
-	keep_removed_requests(counters, succession);
-	RENUMBER(counters->of_removed_routes, &succession->services);
+	keep_removed(&counters->removed_requests, counters->requests, succession);
+	keep_removed(&counters->removed_dry_run, counters->dry_run, succession);
 	RENUMBER(counters->requests, &succession->routes);
 	RENUMBER(counters->dry_run, &succession->routes);
 	RENUMBER(counters->servers, &succession->servers);

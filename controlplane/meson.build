@@ -7,7 +7,7 @@ controlplane_needs = [config, compiler.find_library('m'),
 	dependency('libevent_core'), dependency('libevent_extra')]
 controlplane_library = static_library('controlplane',
 	'controlplane.c', 'edits.c', 'feeder.c', 'link.c',
-	'load_report.c', 'reports.c', 'server.c', 'sockets.c',
+	'reports.c', 'server.c', 'sockets.c', 'stats.c',
 	'supervisor.c', 'system.c', 'text.c',
 	'reload/parcel.c', 'reload/reloader.c', 'reload/source.c',
 	'privileges.c', 'state/directory.c', 'state/format.c', 'state/saver.c', 'state/state.c',

@@ -1,8 +1,7 @@
-/* The requests that change nothing. */
+/* The answers to `status`, `blocked` and `soldout`. */
 #include <unistd.h>
 
 #include "controlplane/lists/overlaps.h"
-#include "controlplane/load_report.h"
 #include "controlplane/observe/observe.h"
 #include "controlplane/server.h"
 #include "controlplane/text.h"
@@ -119,114 +118,6 @@ void report_status(struct client *client)
 {
 	client->was_in_sync = is_in_sync(client->plane);
 	client_ask(client, MESSAGE_GET_STATE, on_state);
-}
-
-/* `removed` is NULL, or the requests to routes that reloads have taken away. */
-static json_t *count_verdicts(const uint64_t by_route[][VERDICT_COUNT], struct policy_range routes,
-			      const uint64_t *removed)
-{
-	json_t *totals = json_object();
-
-	for (enum verdict verdict = 0; verdict < VERDICT_COUNT; verdict++) {
-		uint64_t total = removed ? removed[verdict] : 0;
-
-		for (unsigned i = 0; i < routes.count; i++)
-			total += by_route[routes.first + i][verdict];
-		json_object_set_new(totals, verdict_names[verdict],
-				    json_integer((json_int_t)total));
-	}
-	return totals;
-}
-
-static json_t *count_all_requests(const struct policy *policy, const struct counters *counters)
-{
-	uint64_t removed[VERDICT_COUNT];
-
-	for (enum verdict verdict = 0; verdict < VERDICT_COUNT; verdict++) {
-		removed[verdict] = counters->of_removed_services[verdict];
-		for (unsigned s = 0; s < policy->service_count; s++)
-			removed[verdict] += counters->of_removed_routes[s][verdict];
-	}
-	return count_verdicts(counters->requests, (struct policy_range){0, policy->route_count},
-			      removed);
-}
-
-static json_t *count_routes(const struct policy *policy, const uint64_t by_route[][VERDICT_COUNT],
-			    const struct policy_service *service)
-{
-	json_t *routes = json_object();
-
-	for (uint16_t r = service->routes.first; r <= policy_unmatched_route(service); r++) {
-		struct span name = policy_span(policy, policy->routes[r].name);
-
-		json_object_setn_new(routes, name.data, name.length,
-				     count_verdicts(by_route, (struct policy_range){r, 1}, NULL));
-	}
-	return routes;
-}
-
-static json_t *count_services(const struct policy *policy, const struct counters *counters)
-{
-	json_t *services = json_object();
-
-	for (unsigned s = 0; s < policy->service_count; s++) {
-		const struct policy_service *service = &policy->services[s];
-		struct span name = policy_span(policy, service->name);
-
-		json_object_setn_new(
-			services, name.data, name.length,
-			json_pack("{so so so so}", "requests",
-				  count_verdicts(counters->requests, service->routes,
-						 counters->of_removed_routes[s]),
-				  "routes", count_routes(policy, counters->requests, service),
-				  "dry_run",
-				  count_verdicts(counters->dry_run, service->routes, NULL),
-				  "dry_run_routes",
-				  count_routes(policy, counters->dry_run, service)));
-	}
-	return services;
-}
-
-static json_t *name_counters(const struct counter_description *descriptions, const uint64_t *values,
-			     size_t count)
-{
-	json_t *named = json_object();
-
-	for (size_t i = 0; i < count; i++)
-		json_object_set_new(named, descriptions[i].name,
-				    json_integer((json_int_t)values[i]));
-	return named;
-}
-
-static void on_counters(void *context, const void *answer)
-{
-	const struct counters *counters = answer;
-	struct client *client = context;
-	const struct policy *policy = client->plane->config->policy;
-
-	if (!counters) {
-		client_fail(client, DATAPLANE_RESTARTING);
-		return;
-	}
-	client_answer(
-		client,
-		json_pack("{so so so so so so so so}", "requests",
-			  count_all_requests(policy, counters), "dry_run",
-			  count_verdicts(counters->dry_run,
-					 (struct policy_range){0, policy->route_count}, NULL),
-			  "services", count_services(policy, counters), "pools",
-			  describe_pools(policy, counters), "lcores",
-			  describe_lcores(&client->plane->config->settings, counters), "drops",
-			  name_counters(drop_descriptions, counters->drops, DROP_COUNT), "events",
-			  name_counters(event_descriptions, counters->events, EVENT_COUNT),
-			  "gauges",
-			  name_counters(gauge_descriptions, counters->gauges, GAUGE_COUNT)),
-		NULL);
-}
-
-void report_stats(struct client *client)
-{
-	client_ask(client, MESSAGE_GET_COUNTERS, on_counters);
 }
 
 static json_t *describe_block(const struct entry *entry)

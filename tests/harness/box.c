@@ -519,7 +519,7 @@ uint64_t box_gauge(const struct box *box, enum gauge gauge)
 
 uint64_t box_requests(const struct box *box, enum verdict verdict)
 {
-	uint64_t sum = total(box, &box->lcores[0].counters.of_removed_routes[0][verdict]);
+	uint64_t sum = total(box, &box->lcores[0].counters.removed_requests.routes_of[0][verdict]);
 
 	for (unsigned route = 0; route < box->config->policy->route_count; route++)
 		sum += total(box, &box->lcores[0].counters.requests[route][verdict]);

@@ -125,6 +125,30 @@ static void a_limit_whose_key_changes_is_a_new_one(void **state)
 	assert_int_equal(admitted_of(5), 3);
 }
 
+static void a_new_dry_limit_takes_no_bucket_from_an_enforced_one(void **state)
+{
+	(void)state;
+	BEGIN(RUSH("1/h", 2));
+	assert_int_equal(admitted_of(3), 2);
+	RELOAD(.rush_limits =
+		       "{per: route, rate: 1/h, dry_run: true}, {per: route, rate: 1/h, burst: 2}");
+	assert_int_equal(admitted_of(1), 0);
+	RELOAD(RUSH("1/h", 2));
+	RELOAD(.rush_limits =
+		       "{per: route, rate: 1/h, dry_run: true}, {per: route, rate: 2/h, burst: 2}");
+	assert_int_equal(admitted_of(1), 0);
+}
+
+static void a_dry_limit_that_replaces_an_enforced_one_keeps_its_own_level(void **state)
+{
+	(void)state;
+	BEGIN(.rush_limits = "{per: route, rate: 9/h, burst: 9}, {per: route, rate: 1/h, burst: 2, "
+			     "dry_run: true}");
+	assert_int_equal(admitted_of(1), 1);
+	RELOAD(RUSH("1/h", 2));
+	assert_int_equal(admitted_of(3), 1);
+}
+
 int main(void)
 {
 	const struct CMUnitTest stories[] = {
@@ -136,6 +160,8 @@ int main(void)
 		STORY(limits_are_exact_while_lcores_differ_and_buckets_are_converted),
 		STORY(of_two_limits_with_one_key_the_survivor_keeps_its_own_bucket),
 		STORY(a_limit_whose_key_changes_is_a_new_one),
+		STORY(a_new_dry_limit_takes_no_bucket_from_an_enforced_one),
+		STORY(a_dry_limit_that_replaces_an_enforced_one_keeps_its_own_level),
 	};
 
 	return TELL(stories);
