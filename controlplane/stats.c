@@ -1,5 +1,6 @@
 /* The answer to `stats`. */
 #include "controlplane/server.h"
+#include "controlplane/text.h"
 
 static json_t *describe_latency(const struct latency *latency)
 {
