@@ -102,7 +102,7 @@ void controlplane_run(const struct inheritance *inheritance)
 		    plane.lists, plane.redis);
 	advance(&plane);
 	plane.reloader = reloader_create(&plane, inheritance->reload_channel);
-	plane.samples = samples_start(&plane, inheritance->verdict_log);
+	plane.samples = samples_start(&plane, inheritance->reload_channel->verdict_log);
 	server_start(&plane, inheritance->cli_listener);
 	if (inheritance->metrics_listener >= 0)
 		metrics_start(&plane, inheritance->metrics_listener);

@@ -16,7 +16,6 @@ struct inheritance {
 	int cli_listener;
 	const struct reload_channel *reload_channel;
 	int metrics_listener; /* or -1 */
-	int verdict_log;      /* or -1 */
 	int state_directory;
 	bool has_served; /* under an earlier control plane */
 	void (*serving)(void);

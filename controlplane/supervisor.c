@@ -9,7 +9,6 @@
 #include "common/log.h"
 #include "controlplane/controlplane.h"
 #include "controlplane/metrics/listener.h"
-#include "controlplane/observe/verdict_log.h"
 #include "controlplane/privileges.h"
 #include "controlplane/sockets.h"
 
@@ -231,15 +230,6 @@ static bool open_metrics(struct inheritance *inheritance)
 	return !address->port || inheritance->metrics_listener >= 0;
 }
 
-/* Here, since the control plane may lack the right to. */
-static bool open_verdict_log(struct inheritance *inheritance)
-{
-	const char *path = inheritance->config->verdict_log.path;
-
-	inheritance->verdict_log = path ? verdict_log_open(path) : -1;
-	return !path || inheritance->verdict_log >= 0;
-}
-
 int supervisor_run(struct config *config, const char *socket_path)
 {
 	char dataplane_path[PRIVATE_PATH_BYTES];
@@ -257,7 +247,7 @@ int supervisor_run(struct config *config, const char *socket_path)
 		return EXIT_FAILURE;
 	supervisor.inheritance.state_directory = state_directory_open(config);
 	if (open_metrics(&supervisor.inheritance) && supervisor.inheritance.state_directory >= 0 &&
-	    open_verdict_log(&supervisor.inheritance) && open_serving_pipe())
+	    reload_source_open_log(&supervisor.reloads) && open_serving_pipe())
 		supervisor.dataplane_listener =
 			socket_listen_private(socket_path, &config->identity, dataplane_path);
 	if (supervisor.dataplane_listener >= 0)

@@ -7,7 +7,8 @@
 #define MOST_NODES 4096
 
 static const char *const reloaded_sections[] = {
-	"pools", "services", "responses", "timeouts", "sizes", "blacklist", "allowlist",
+	"pools", "services",  "responses", "timeouts",
+	"sizes", "blacklist", "allowlist", "control.verdict_log",
 };
 
 static bool is_reloaded(const char *section)

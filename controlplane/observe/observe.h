@@ -5,6 +5,8 @@
 
 /* samples.c. Starts to collect the dataplane's samples. `log_descriptor` may be -1. */
 struct samples *samples_start(struct controlplane *plane, int log_descriptor);
+/* Takes over the log that a reload has opened, or -1. */
+void samples_switch_log(struct samples *samples, int descriptor);
 void samples_add_warnings(const struct samples *samples, json_t *warnings);
 
 /* The handlers: samples.c, explain.c and capture.c. */

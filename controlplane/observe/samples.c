@@ -1,7 +1,7 @@
 /* Collects the dataplane's samples, for the sketches and the verdict log. */
+#include "controlplane/observe/log_writer.h"
 #include "controlplane/observe/observe.h"
 #include "controlplane/observe/sketch.h"
-#include "controlplane/observe/verdict_log.h"
 #include "controlplane/text.h"
 
 #define COLLECT_MS 100
@@ -10,7 +10,7 @@
 struct samples {
 	struct controlplane *plane;
 	struct event *timer;
-	struct verdict_log log;
+	struct log_writer *log;
 	struct sketch clients, items;
 };
 
@@ -35,8 +35,7 @@ static void on_samples(void *context, struct span answer)
 
 	for (size_t i = 0; i < count; i++)
 		add_to_sketches(samples, &each[i]);
-	if (samples->log.descriptor >= 0 && count > 0)
-		verdict_log_write(&samples->log, each, count, monotonic_ms(), unix_time_ms());
+	log_writer_add(samples->log, each, count);
 	timer_start(samples->timer, count == SAMPLES_PER_MESSAGE ? 0 : COLLECT_MS);
 }
 
@@ -48,13 +47,19 @@ static void collect(struct samples *samples)
 }
 TIMER_CALLBACK(on_timer, collect)
 
+void samples_switch_log(struct samples *samples, int descriptor)
+{
+	log_writer_switch(samples->log, descriptor,
+			  samples->plane->config->verdict_log.lines_per_second);
+}
+
 struct samples *samples_start(struct controlplane *plane, int log_descriptor)
 {
 	struct samples *samples = NEW(struct samples);
 
 	samples->plane = plane;
-	samples->log.descriptor = log_descriptor;
-	samples->log.lines_per_second = plane->config->verdict_log.lines_per_second;
+	samples->log = log_writer_create();
+	samples_switch_log(samples, log_descriptor);
 	sketch_init(&samples->clients);
 	sketch_init(&samples->items);
 	samples->timer = must_have(evtimer_new(plane->loop, on_timer, samples));
@@ -64,10 +69,12 @@ struct samples *samples_start(struct controlplane *plane, int log_descriptor)
 
 void samples_add_warnings(const struct samples *samples, json_t *warnings)
 {
-	if (samples->log.error)
-		json_array_append_new(warnings,
-				      text_json_format("lines of the verdict log are lost: %s",
-						       strerror(samples->log.error)));
+	const char *trouble = log_writer_trouble(samples->log);
+
+	if (trouble)
+		json_array_append_new(
+			warnings,
+			text_json_format("lines of the verdict log are lost: %s", trouble));
 }
 
 static json_t *describe_customer(struct span key)

@@ -1,7 +1,6 @@
 #include "controlplane/observe/verdict_log.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <math.h>
 #include <sys/uio.h>
 #include <time.h>
@@ -9,17 +8,7 @@
 #include "controlplane/system.h"
 #include "controlplane/text.h"
 
-int verdict_log_open(const char *path)
-{
-	/* Without O_NONBLOCK, a pipe whose reader stalls would stop the control plane. */
-	int descriptor = open(path, O_WRONLY | O_CREAT | O_APPEND | O_NONBLOCK | O_CLOEXEC, 0640);
-
-	if (descriptor < 0)
-		log_error("cannot open the verdict log %s: %m; %s, or change "
-			  "control.verdict_log.file",
-			  path, errno == ENXIO ? "start its reader first" : "check its folder");
-	return descriptor;
-}
+#define LEAST_LINES 0.01 /* for a batch, so that each request has a chance */
 
 static json_t *text_or_null(struct span text)
 {
@@ -120,11 +109,11 @@ void verdict_log_write(struct verdict_log *log, const struct sample *samples, si
 
 	log->allowance = MIN(log->allowance + earned, log->lines_per_second);
 	log->allowance_at_ms = now_ms;
-	if (log->allowance <= 0)
-		return;
-	plan(samples, count, log->allowance, steps);
+	plan(samples, count, MAX(log->allowance, LEAST_LINES), steps);
 
-	/* A line at every step's worth of requests, from a random start so that none is favoured.
+	/*
+	 * A line at every step's worth of requests, from a random start so that none is favoured. A
+	 * sample is charged its chance of a line, since a debt would silence the next batches.
 	 */
 	for (unsigned i = 0; i < VERDICT_COUNT; i++)
 		gathered[i] = steps[i] * arc4random() * 0x1p-32;
@@ -132,6 +121,7 @@ void verdict_log_write(struct verdict_log *log, const struct sample *samples, si
 		unsigned verdict = sample->decision.verdict % VERDICT_COUNT;
 		double weight = sample->weight;
 
+		log->allowance -= weight < steps[verdict] ? weight / steps[verdict] : 1;
 		if (weight < steps[verdict]) {
 			gathered[verdict] += weight;
 			if (gathered[verdict] < steps[verdict])
@@ -139,7 +129,6 @@ void verdict_log_write(struct verdict_log *log, const struct sample *samples, si
 			weight = steps[verdict];
 			gathered[verdict] -= weight;
 		}
-		log->allowance--;
 		write_line(log, sample, weight,
 			   unix_ms - now_ms + (int64_t)(sample->time_ns / NS_PER_MS));
 	}

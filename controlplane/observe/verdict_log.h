@@ -1,4 +1,4 @@
-/* Writes samples as lines of JSON, no more of them a second than configured. It reads no clock. */
+/* Writes samples as lines of JSON, on average no more than configured. It reads no clock. */
 #pragma once
 
 #include <jansson.h>
@@ -14,9 +14,6 @@ struct verdict_log {
 	int error; /* of the last write, or 0 */
 	bool is_mid_line;
 };
-
-/* Creates the file if need be, to append to it. Logs one line and returns -1 on failure. */
-int verdict_log_open(const char *path);
 
 /* `now_ms` is by the samples' clock, and `unix_ms` is the same moment. */
 void verdict_log_write(struct verdict_log *log, const struct sample *samples, size_t count,

@@ -96,6 +96,7 @@ static bool write_heading(int file, const struct parcel *parcel)
 bool parcel_pack(int file, struct config *running, struct config *next)
 {
 	struct parcel parcel = {.warning_count = next->warning_count,
+				.log_lines_per_second = next->verdict_log.lines_per_second,
 				.policy_bytes = policy_bytes(next->policy)};
 	FILE *out = ftruncate(file, 0) == 0 ? fdopen(dup(file), "w") : NULL;
 
@@ -146,6 +147,7 @@ void parcel_close(int file, const struct parcel *parcel)
 
 void parcel_deliver(const struct parcel *parcel, struct config *config)
 {
+	config->verdict_log.lines_per_second = parcel->log_lines_per_second;
 	free(config->policy);
 	config->policy = memcpy(must_have(malloc(parcel->policy_bytes)), parcel_policy(parcel),
 				parcel->policy_bytes);

@@ -7,15 +7,6 @@
 #include "controlplane/config/config.h"
 #include "controlplane/lists/list.h"
 
-/* One byte each, over the socket between the two. */
-enum reload_word {
-	WORD_HANGUP = 1, /* supervisor: SIGHUP came */
-	WORD_READ,       /* control plane: read the files */
-	WORD_PACKED,     /* supervisor: the parcel is ready */
-	WORD_ADOPTED,    /* control plane: it is in force, so give it to my successors */
-	WORD_DISCARDED,
-};
-
 struct list_difference {
 	struct prefix prefix;
 	uint8_t list;
@@ -28,6 +19,7 @@ struct parcel {
 	char problem[2 * CONFIG_MESSAGE_BYTES]; /* if not empty, nothing else is there */
 	char warnings[CONFIG_MAX_WARNINGS][CONFIG_MESSAGE_BYTES];
 	unsigned warning_count;
+	uint32_t log_lines_per_second;
 	size_t policy_bytes;
 	size_t difference_count;
 };
@@ -55,5 +47,5 @@ bool parcel_pack_problem(int file, const char *problem);
 const struct parcel *parcel_open(int file);
 void parcel_close(int file, const struct parcel *parcel);
 
-/* Gives a config the parcel's policy and warnings. Its lists' arrays stay as they were. */
+/* Gives a config the parcel's policy, log rate and warnings. Its lists' arrays stay. */
 void parcel_deliver(const struct parcel *parcel, struct config *config);

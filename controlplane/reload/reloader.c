@@ -1,8 +1,10 @@
 #include "controlplane/reload/reloader.h"
 
-#include <sys/socket.h>
+#include <unistd.h>
 
+#include "controlplane/observe/observe.h"
 #include "controlplane/reload/parcel.h"
+#include "controlplane/reload/word.h"
 #include "controlplane/server.h"
 #include "controlplane/text.h"
 
@@ -26,13 +28,14 @@ struct reloader {
 	struct waiter *served, *waiting;
 
 	const struct parcel *parcel;
+	int verdict_log; /* that came with the parcel, or -1 */
 	size_t applied, added;
 	unsigned rounds;
 };
 
 static void say(const struct reloader *reloader, enum reload_word word)
 {
-	send(reloader->channel.socket, &(uint8_t){word}, 1, MSG_NOSIGNAL);
+	word_say(reloader->channel.socket, word, -1);
 }
 
 static void begin_if_wanted(struct reloader *reloader)
@@ -69,6 +72,8 @@ static void fail(struct reloader *reloader, const char *problem)
 
 	log_error("not reloaded: %s", text_printable(span_of(problem), text, sizeof(text)));
 	say(reloader, WORD_DISCARDED);
+	if (reloader->verdict_log >= 0)
+		close(reloader->verdict_log);
 	end(reloader, NULL, text_json_format("not reloaded: %s", problem));
 }
 
@@ -152,6 +157,7 @@ static void on_outcome(void *context, const void *answer)
 	}
 	say(reloader, WORD_ADOPTED);
 	parcel_deliver(reloader->parcel, reloader->channel.config);
+	samples_switch_log(reloader->plane->samples, reloader->verdict_log);
 	apply_some_differences(reloader);
 }
 
@@ -172,13 +178,16 @@ static void offer_policy(struct reloader *reloader)
 
 static void hear_supervisor(struct reloader *reloader)
 {
-	uint8_t word;
+	enum reload_word word;
+	int descriptor;
 
-	while (recv(reloader->channel.socket, &word, 1, 0) == 1) {
-		if (word == WORD_PACKED)
+	while (word_hear(reloader->channel.socket, &word, &descriptor)) {
+		if (word == WORD_PACKED) {
+			reloader->verdict_log = descriptor;
 			offer_policy(reloader);
-		else
+		} else {
 			reloader->is_wanted = true;
+		}
 	}
 	begin_if_wanted(reloader);
 }

@@ -5,18 +5,28 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "common/log.h"
 #include "controlplane/config/fixed.h"
+#include "controlplane/observe/log_file.h"
 #include "controlplane/reload/parcel.h"
+#include "controlplane/reload/word.h"
+#include "controlplane/system.h"
 
 void reload_source_init(struct reload_source *source, struct config *config)
 {
-	*source = (struct reload_source){.channel = {config, -1, -1}, .own_socket = -1};
+	*source = (struct reload_source){
+		.channel = {config, -1, -1, -1}, .own_socket = -1, .candidate_log = -1};
 }
 
-static void discard(struct reload_source *source)
+bool reload_source_open_log(struct reload_source *source)
 {
-	config_free(source->candidate);
-	source->candidate = NULL;
+	const char *path = source->channel.config->verdict_log.path;
+	char problem[CONFIG_MESSAGE_BYTES];
+
+	if (!path || (source->channel.verdict_log = log_file_open(path, problem)) >= 0)
+		return true;
+	log_error("%s", problem);
+	return false;
 }
 
 static void close_if_open(int *descriptor)
@@ -24,6 +34,13 @@ static void close_if_open(int *descriptor)
 	if (*descriptor >= 0)
 		close(*descriptor);
 	*descriptor = -1;
+}
+
+static void discard(struct reload_source *source)
+{
+	config_free(source->candidate);
+	source->candidate = NULL;
+	close_if_open(&source->candidate_log);
 }
 
 void reload_source_release(struct reload_source *source)
@@ -34,11 +51,6 @@ void reload_source_release(struct reload_source *source)
 	close_if_open(&source->channel.parcel_file);
 }
 
-static void say(const struct reload_source *source, enum reload_word word)
-{
-	send(source->own_socket, &(uint8_t){word}, 1, MSG_NOSIGNAL);
-}
-
 static bool pack_refusal(int file, const char *config_path, const char *names)
 {
 	char problem[2 * CONFIG_MESSAGE_BYTES];
@@ -47,6 +59,22 @@ static bool pack_refusal(int file, const char *config_path, const char *names)
 		 "%.900s: a change to %s needs a restart; restart, or undo that change and reload",
 		 config_path, names);
 	return parcel_pack_problem(file, problem);
+}
+
+/* A log that stays where it was holds up no change of the rules: its old file will do. */
+static bool open_candidate_log(struct reload_source *source, char problem[CONFIG_MESSAGE_BYTES])
+{
+	struct config *next = source->candidate;
+	const char *path = next->verdict_log.path;
+
+	if (!path || (source->candidate_log = log_file_open(path, problem)) >= 0)
+		return true;
+	if (strcmp(path, source->channel.config->verdict_log.path ?: "") != 0)
+		return false;
+	source->candidate_log = fcntl(source->channel.verdict_log, F_DUPFD_CLOEXEC, 0);
+	if (next->warning_count < CONFIG_MAX_WARNINGS)
+		next->warnings[next->warning_count++] = must_have(strdup(problem));
+	return true;
 }
 
 static bool read_and_pack(struct reload_source *source)
@@ -60,10 +88,14 @@ static bool read_and_pack(struct reload_source *source)
 	source->candidate = config_load(running->path, &error);
 	if (!source->candidate)
 		return parcel_pack_problem(file, error.message);
-	if (!fixed_settings_differ(running, source->candidate, names, sizeof(names)))
+	if (fixed_settings_differ(running, source->candidate, names, sizeof(names))) {
+		discard(source);
+		return pack_refusal(file, running->path, names);
+	}
+	if (open_candidate_log(source, error.message))
 		return parcel_pack(file, running, source->candidate);
 	discard(source);
-	return pack_refusal(file, running->path, names);
+	return parcel_pack_problem(file, error.message);
 }
 
 /* The other parts are equal, and may be pointed to. */
@@ -75,14 +107,20 @@ static void adopt(struct reload_source *source)
 	running->policy = next->policy;
 	running->blacklist = next->blacklist;
 	running->allowlist = next->allowlist;
+	running->verdict_log = next->verdict_log;
 	running->warning_count = next->warning_count;
 	memcpy(running->warnings, next->warnings, sizeof(next->warnings));
 
 	next->policy = former.policy;
 	next->blacklist = former.blacklist;
 	next->allowlist = former.allowlist;
+	next->verdict_log = former.verdict_log;
 	next->warning_count = former.warning_count;
 	memcpy(next->warnings, former.warnings, sizeof(next->warnings));
+
+	close_if_open(&source->channel.verdict_log);
+	source->channel.verdict_log = source->candidate_log;
+	source->candidate_log = -1;
 }
 
 void reload_source_serve(struct reload_source *source)
@@ -94,7 +132,7 @@ void reload_source_serve(struct reload_source *source)
 			source->owes_hangup = false;
 			if (!read_and_pack(source))
 				(void)!ftruncate(source->channel.parcel_file, 0);
-			say(source, WORD_PACKED);
+			word_say(source->own_socket, WORD_PACKED, source->candidate_log);
 			continue;
 		}
 		if (word == WORD_ADOPTED && source->candidate)
@@ -106,7 +144,7 @@ void reload_source_serve(struct reload_source *source)
 void reload_source_on_hangup(struct reload_source *source)
 {
 	source->owes_hangup = true;
-	say(source, WORD_HANGUP);
+	word_say(source->own_socket, WORD_HANGUP, -1);
 }
 
 bool reload_source_renew(struct reload_source *source)

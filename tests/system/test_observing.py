@@ -9,14 +9,16 @@ import socket
 import stat
 import subprocess
 import termios
+from pathlib import Path
 
 import pytest
+import yaml
 
 from lab.addresses import CLIENT, GATEWAY, GATEWAY6
-from lab.gateway import program, xdp_port
+from lab.gateway import merged, program, xdp_port
 from lab.messages import fetch
 from lab.process import run, wait_until
-from operating import is_answered
+from operating import is_answered, kill_and_await_successor
 from shop import BUY, ORDER, allowance
 
 LISTED, WATCHED = "198.19.1.7", "198.19.0.5"
@@ -109,6 +111,41 @@ def test_top_and_the_log_show_every_request_as_text(lab, backend, start_gateway)
     plain = gateway.cli("top", "--interval", "100ms", "--count", 2).stdout
     assert plain.count(WATCHED) == 2 and "\033" not in plain
     assert b"\033[2J" not in watch_on_a_terminal(gateway, rb'\x1b[2J"\x0a\xff')
+
+
+@pytest.mark.driver("dpdk")
+def test_a_reload_starts_reopens_and_ends_the_log(lab, backend, start_gateway):
+    log, rotated = lab.directory / "log" / "verdicts.jsonl", lab.directory / "rotated"
+    gateway = start_gateway([BUY], control={"user": "nobody"})
+
+    def reload(file):
+        config = merged(gateway.config, {"control": {"verdict_log": file and {"file": str(file)}}})
+        gateway.config_path.write_text(yaml.safe_dump(config))
+        return gateway.cli("reload", check=False)
+
+    def await_line(path, item):
+        fetch(lab.client, f"/buy/{item}")
+        wait_until(lambda: f"/buy/{item}" in path.read_text(), f"item {item} in {path}")
+
+    reload(log)
+    await_line(log, 1)
+    log.rename(rotated)
+    log.symlink_to(lab.write("precious", ""))
+    os.lchown(log, 65534, 65534)
+    assert "another user's link" in reload(log).stdout
+    assert "not reloaded: cannot open the verdict log" in reload(log.parent).stderr
+    await_line(rotated, 2)
+
+    log.unlink()
+    reload(log)
+    await_line(log, 3)
+    kill_and_await_successor(gateway, "controlplane")
+    await_line(log, 4)
+    assert "/buy/3" not in rotated.read_text() and not gateway.status()["warnings"]
+
+    reload(None)
+    files = Path(f"/proc/{gateway.status()['controlplane']['pid']}/fd")
+    wait_until(lambda: str(log) not in run("ls", "-l", files, check=False).stdout, "its closing")
 
 
 def start_capture(lab, gateway, name, *options):

@@ -1,5 +1,6 @@
 /* The sketches and the verdict log, on samples made up here. */
 #include <errno.h>
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -111,15 +112,33 @@ static void a_flood_keeps_to_the_rate_with_its_weight_and_its_rare_verdicts(void
 		*(strcmp(text_at(line, "verdict"), "admitted") == 0 ? &admitted : &refused) +=
 			json_integer_value(json_object_get(line, "weight"));
 	}
-	assert_in_range(json_array_size(lines), 1000, 1100);
+	assert_in_range(json_array_size(lines), 1000, 1150);
 	assert_int_equal(admitted, 100);
 	assert_in_range(refused, 399 * 16 * 97, 399 * 16 * 103);
 	json_decref(lines);
 }
 
+static void the_weights_add_up_at_the_lowest_rate(void **state)
+{
+	struct verdict_log log = {memfd_create("log", 0), .lines_per_second = 1};
+	json_int_t sum = 0;
+
+	(void)state;
+	for (int64_t tick = 0; tick < 50000; tick++)
+		verdict_log_write(&log, &(struct sample){.weight = 10}, 1, START_MS + 100 * tick,
+				  START_MS);
+
+	json_t *lines = lines_of(&log);
+	for (size_t i = 0; i < json_array_size(lines); i++)
+		sum += json_integer_value(json_object_get(json_array_get(lines, i), "weight"));
+	assert_in_range(json_array_size(lines), 4500, 5500);
+	assert_in_range(sum, 450000, 550000);
+	json_decref(lines);
+}
+
 static void a_full_disk_is_noted(void **state)
 {
-	struct verdict_log log = {verdict_log_open("/dev/full"), .lines_per_second = 10};
+	struct verdict_log log = {open("/dev/full", O_WRONLY), .lines_per_second = 10};
 
 	(void)state;
 	verdict_log_write(&log, &(struct sample){.weight = 1}, 1, START_MS, START_MS);
@@ -134,6 +153,7 @@ int main(void)
 		cmocka_unit_test(a_heavy_key_stands_out_of_a_crowd_of_which_none_is_accused),
 		cmocka_unit_test(a_client_s_bytes_stay_in_their_field),
 		cmocka_unit_test(a_flood_keeps_to_the_rate_with_its_weight_and_its_rare_verdicts),
+		cmocka_unit_test(the_weights_add_up_at_the_lowest_rate),
 		cmocka_unit_test(a_full_disk_is_noted),
 	};
 
