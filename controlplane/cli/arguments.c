@@ -80,7 +80,8 @@ static void read_options(struct invocation *invocation, const char *name, int ar
 		if (code == ':')
 			MISUSE("%s needs a value; see `rushgate --help`", argv[optind - 1]);
 		if (code == '?' && optopt && strncmp(argv[optind - 1], "--", 2) != 0)
-			MISUSE("unknown option -%c; put -- before an item that starts with a dash",
+			MISUSE("unknown option -%c; see --help, or put -- before an operand that "
+			       "starts with a dash",
 			       optopt);
 		if (code == '?')
 			MISUSE("unknown option %s; see `rushgate --help`", argv[optind - 1]);

@@ -1,6 +1,7 @@
 /* `rushgate capture`: fetches the dataplane's frames step by step, and writes them to a file. */
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -44,13 +45,34 @@ static void fail_to_write(struct capture *capture)
 			text_json_format("cannot write %s: %m", capture->invocation->operand);
 }
 
-/* For its owner alone, since it will hold cookies. */
+/* For its owner alone, since it will hold cookies: also a file that was there before. */
+static int open_private(const char *path)
+{
+	int descriptor = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+	struct stat file;
+
+	if (descriptor < 0 || (fstat(descriptor, &file) == 0 && !S_ISREG(file.st_mode)) ||
+	    (fchmod(descriptor, 0600) == 0 && ftruncate(descriptor, 0) == 0))
+		return descriptor;
+	close(descriptor);
+	return -1;
+}
+
+/* No other signal ends a write, and by now the dataplane has ended the capture. */
+static void on_stalled_write(int unused)
+{
+	static const char message[] =
+		"rushgate: error: the capture ended early: its reader or disk has stalled\n";
+
+	(void)unused;
+	(void)!write(STDERR_FILENO, message, sizeof(message) - 1);
+	_exit(EXIT_FAILURE);
+}
+
 static void create_file(struct capture *capture, const json_t *ports)
 {
 	const char *path = capture->invocation->operand;
-	int descriptor = strcmp(path, "-") == 0
-				 ? dup(STDOUT_FILENO)
-				 : open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+	int descriptor = strcmp(path, "-") == 0 ? dup(STDOUT_FILENO) : open_private(path);
 
 	if (descriptor < 0) {
 		fail_to_write(capture);
@@ -125,7 +147,9 @@ static bool take_step(struct capture *capture, enum capture_step step)
 		create_file(capture, json_object_get(answer, "ports"));
 	if (!capture->error && !capture->is_full) {
 		capture->lost = number_at(answer, "lost");
+		alarm(CAPTURE_LEASE_MS / 1000);
 		write_frames(capture, json_object_get(answer, "frames"));
+		alarm(0);
 	}
 	capture->has_more = flag_at(answer, "has_more");
 	json_decref(answer);
@@ -190,6 +214,7 @@ int capture_frames(const struct invocation *invocation)
 	capture.question.has_filter =
 		filter && list_entry_parse(span_of(filter), &capture.question.filter);
 	signal(SIGPIPE, SIG_IGN);
+	signal(SIGALRM, on_stalled_write);
 	record(&capture,
 	       invocation->duration_ms ? (int64_t)invocation->duration_ms : DEFAULT_DURATION_MS);
 	if (capture.file && fclose(capture.file) != 0)

@@ -59,6 +59,10 @@ static struct url parse_url(const char *text)
 		url.port = is_secure ? 443 : 80;
 		url.authority = (struct span){rest, strcspn(rest, "/?#")};
 		read_authority(&url, text);
+		/* "buy/42" is a path that lacks its slash far more often than a host. */
+		if (rest == text && strcspn(rest, ".:") >= url.authority.length &&
+		    !span_equal(url.host, SPAN("localhost")))
+			MISUSE("\"%s\" starts with neither a host nor a slash; " URL_FORM, text);
 		rest += url.authority.length;
 	}
 	url.target = (struct span){rest, strcspn(rest, "#")};
@@ -86,6 +90,18 @@ void check_header(const char *text)
 {
 	if (!strchr(text, ':') || strpbrk(text, "\r\n"))
 		MISUSE("a header is one line, like 'Cookie: uid=7'");
+}
+
+void check_cookies(const char *text)
+{
+	if (!strchr(text, '=') || strpbrk(text, "\r\n"))
+		MISUSE("cookies are one line, like 'uid=7; lang=en'");
+}
+
+void check_body(const char *text)
+{
+	if (*text == '@')
+		MISUSE("-d reads no file; write -d \"$(cat FILE)\"");
 }
 
 void check_service(const char *text)
@@ -122,9 +138,27 @@ static void write_body(FILE *out, const struct invocation *invocation)
 		fprintf(out, "%s%s", n ? "&" : "", part);
 }
 
+/* As in curl, one without a value is left out, and only keeps its default away. */
+static void write_headers(FILE *out, const struct invocation *invocation)
+{
+	const char *text;
+	unsigned cookies = 0;
+
+	for (unsigned at = 0; (text = invocation_next_option(invocation, "header", &at));) {
+		const char *value = strchr(text, ':') + 1;
+
+		if (value[strspn(value, " \t")])
+			fprintf(out, "%s\r\n", text);
+	}
+	for (unsigned at = 0; (text = invocation_next_option(invocation, "cookie", &at));)
+		fprintf(out, "%s%s", cookies++ ? "; " : "Cookie: ", text);
+	if (cookies > 0)
+		fputs("\r\n", out);
+}
+
 static void write_request(FILE *out, const struct invocation *invocation, const struct url *url)
 {
-	const char *method = invocation_option(invocation, "request"), *header;
+	const char *method = invocation_option(invocation, "request");
 	struct span host = url->authority.length ? url->authority : SPAN("localhost");
 
 	if (!method)
@@ -133,8 +167,7 @@ static void write_request(FILE *out, const struct invocation *invocation, const 
 		(int)url->target.length, url->target.data);
 	if (!has_header(invocation, "Host:"))
 		fprintf(out, "Host: %.*s\r\n", (int)host.length, host.data);
-	for (unsigned at = 0; (header = invocation_next_option(invocation, "header", &at));)
-		fprintf(out, "%s\r\n", header);
+	write_headers(out, invocation);
 	write_body(out, invocation);
 }
 

@@ -13,6 +13,8 @@ void check_url(const char *text);
 void check_client(const char *text);
 void check_method(const char *text);
 void check_header(const char *text);
+void check_cookies(const char *text);
+void check_body(const char *text);
 void check_service(const char *text);
 void check_amount(const char *text);
 

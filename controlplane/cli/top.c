@@ -28,6 +28,7 @@ struct top {
 
 static void enter_screen(struct top *top)
 {
+	catch_interruptions();
 	top->reads_keys = tcgetpgrp(STDIN_FILENO) == getpgrp() &&
 			  tcgetattr(STDIN_FILENO, &top->keyboard) == 0;
 	if (top->reads_keys) {
@@ -145,7 +146,6 @@ int show_top(const struct invocation *invocation)
 	top.stats_at_ms = monotonic_ms();
 	if (!top.stats)
 		return print_failure(invocation, error);
-	catch_interruptions();
 	if (top.is_live)
 		enter_screen(&top);
 

@@ -19,7 +19,7 @@ from lab.gateway import merged, program, xdp_port
 from lab.messages import fetch
 from lab.process import run, wait_until
 from operating import is_answered, kill_and_await_successor
-from shop import BUY, ORDER, allowance
+from shop import BUY, ORDER, allowance, noise
 
 LISTED, WATCHED = "198.19.1.7", "198.19.0.5"
 
@@ -28,7 +28,7 @@ LISTED, WATCHED = "198.19.1.7", "198.19.0.5"
 def test_explain_agrees_with_the_gateway_and_spends_nothing(lab, backend, start_gateway):
     gateway = start_gateway(
         [BUY | {"limits": [allowance("ip", 1) | {"dry_run": True}, allowance("ip", 2)]},
-         ORDER | {"item": ["json:sku", "form:sku"]}],
+         ORDER | {"item": ["json:sku", "form:sku", "cookie:sku"]}],
         blacklist={"entries": ["198.19.1.0/24"]}, responses={"sold_out": {"status": 409}})
     gateway.cli("soldout", 42)
 
@@ -48,6 +48,8 @@ def test_explain_agrees_with_the_gateway_and_spends_nothing(lab, backend, start_
 
     sold_out = ["sold_out", None, "sold_out", 409]
     assert explain("/order", "-d", "a=1", "-d", "sku=42") == sold_out
+    assert explain("/order", "-b", "a=1", "-b", "sku=42") == sold_out
+    assert explain("/", "-H", "Host:") == ["invalid", None, "syntax", 400]
     assert explain("/order", "-X", "POST", "-H", "Content-Type: application/json",
                    "-d", json.dumps({"note": "x" * 60000, "sku": 42})) == sold_out
     assert explain("/", "--from", LISTED, keys=("dropped", "reason")) == [
@@ -55,7 +57,8 @@ def test_explain_agrees_with_the_gateway_and_spends_nothing(lab, backend, start_
 
     elsewhere = gateway.cli("explain", f"http://{GATEWAY}:81/", check=False)
     assert elsewhere.returncode == 1 and "--service one of: shop" in elsewhere.stderr
-    for misuse in ["ftp://a/"], ["/a b"], ["/", "--from", "x"], ["/", "-H", "a: 1\r\nb: 2"]:
+    for misuse in (["ftp://a/"], ["/a b"], ["buy/1"], ["/", "--from", "x"], ["/", "-d", "@file"],
+                   ["/", "-H", "a: 1\r\nb: 2"], ["/", "-b", "jar"]):
         assert gateway.cli("explain", *misuse, check=False).returncode == 2
 
 
@@ -189,7 +192,11 @@ def test_a_capture_has_both_directions_of_one_address_and_ends_at_each_bound(
         assert capture.exit_code == 0 and f"ended by {name}" in capture.log
     assert len(read_capture(lab, "count")) == 5
     assert read_capture(lab, "bytes") and (lab.directory / "bytes").stat().st_size <= 1000
-    assert gateway.report("capture", lab.directory / "t", "--for", "10ms")["ended_by"] == "time"
+    older = lab.write("older", "x" * 5000)
+    older.chmod(0o644)
+    summary = gateway.report("capture", older, "--for", "10ms")
+    assert summary["ended_by"] == "time" and summary["bytes"] == older.stat().st_size
+    assert stat.S_IMODE(older.stat().st_mode) == 0o600
     assert "No space left" in gateway.cli("capture", "/dev/full", check=False).stderr
 
     if lab.driver == "xdp":
@@ -198,16 +205,30 @@ def test_a_capture_has_both_directions_of_one_address_and_ends_at_each_bound(
         assert gateway.stats()["events"]["kernel_syns"] > answered
 
 
+@pytest.mark.driver("dpdk")
+def test_a_capture_ends_when_its_reader_stalls(lab, backend, start_gateway):
+    gateway = start_gateway()
+    with subprocess.Popen([program(), "-s", gateway.socket, "capture", "-", "--for", "1min"],
+                          stdout=subprocess.PIPE, stderr=subprocess.PIPE) as capture:
+        assert b"capturing" in capture.stderr.readline()
+        fetch(lab.client, "/", body=noise(200_000))
+        assert capture.wait(30) == 1 and b"stalled" in capture.stderr.read()
+
+
 @pytest.mark.driver("xdp")
 def test_a_dry_service_admits_a_listed_client_until_a_reload_ends_the_dry_run(
         lab, backend, start_gateway):
-    gateway = start_gateway(service={"dry_run": True}, blacklist={"entries": [LISTED]})
-    assert fetch(lab.client, source=LISTED).status == 200
+    gateway = start_gateway([BUY], service={"dry_run": True}, blacklist={"entries": [LISTED]})
+    assert fetch(lab.client, "/buy/1", source=LISTED).status == 200
     assert gateway.stats()["dry_run"]["blacklisted"] == 1
 
     path = gateway.config_path
-    path.write_text(path.read_text().replace("dry_run: true", "dry_run: false"))
+    path.write_text(path.read_text().replace("dry_run: true", "dry_run: false")
+                    .replace("name: buy", "name: renamed"))
     gateway.cli("reload")
+    stats = gateway.stats()
+    assert stats["dry_run"]["blacklisted"] == 1 and "buy" not in stats["services"]["shop"]["routes"]
+    assert stats["services"]["shop"]["dry_run"] == stats["dry_run"]
     assert gateway.report("explain", "/", "--from", LISTED)["dropped"]
     with lab.client.tcp_socket(GATEWAY, LISTED) as attempt, pytest.raises(socket.timeout):
         attempt.settimeout(0.2)
