@@ -55,6 +55,8 @@ def run_sale(lab: Lab, redis: Redis, gateway: Gateway) -> None:
 
 def print_commands(lab: Lab, redis: Redis, gateway: Gateway) -> None:
     curl = f"sudo ip netns exec {lab.client.namespace} curl -i --noproxy '*'"
+    curl_on_the_box = f"sudo ip netns exec {lab.gateway.namespace} curl -s --noproxy '*'"
+    control = gateway.config["control"]
     buy = f"{curl} -X POST -b uid=me http://{GATEWAY}/buy/{ITEM}"
     rushgate = shlex.join(["sudo", str(program()), "-s", str(gateway.socket)])
     redis_cli = shlex.join(["sudo", "redis-cli", "-s", str(redis.socket)])
@@ -71,8 +73,14 @@ The lab is still running. Its rules are in {gateway.config_path}.
   {buy}
   {buy}
 
-  # See the counters.
+  # Ask why, and watch: q ends top. docs/observing.md has more.
+  {rushgate} explain -X POST -b uid=me /buy/{ITEM}
   {rushgate} stats
+  {rushgate} top
+
+  # Read the metrics, and the last lines of the verdict log.
+  {curl_on_the_box} http://{control["metrics"]}/metrics
+  sudo tail {shlex.quote(str(lab.directory / control["verdict_log"]["file"]))}
 
   # Remove the lab.
   sudo {demo} --remove {lab.name}""")

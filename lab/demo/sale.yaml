@@ -1,6 +1,7 @@
 # The rules of the demo's sale. The lab adds the port, the pool and the control socket.
 control:
   metrics: "127.0.0.1:9470"
+  verdict_log: {file: verdicts.jsonl}
 redis:
   url: "redis://127.0.0.1:6379/0"
 blacklist:

@@ -85,6 +85,8 @@ def test_every_command_that_keep_prints_works(demo_directory):
     answers = "".join(run("sh", "-c", command).stdout
                       for command in re.findall(r"(?m)^  sudo (.*)$", output))
     assert re.findall(r"HTTP/1.1 (\d+)", answers) == ["410", "201", "429"]
+    for sign in "route     buy", "busiest clients", "rushgate_serving 1", '"weight":':
+        assert sign in answers
     assert_gone(demo_directory, name, pids)
 
 
