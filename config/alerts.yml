@@ -62,6 +62,13 @@ groups:
         annotations:
           summary: "Other boxes lack changes made on {{ $labels.instance }}; run `rushgate status`"
 
+      - alert: RushgateStateNotSaved
+        expr: rushgate_state_saved == 0
+        for: 30s
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot save its flags and lists; run `rushgate status`"
+
       - alert: RushgateTableFilling
         expr: rushgate_table_used / rushgate_table_capacity > 0.9
         for: 30s

@@ -44,6 +44,12 @@ void controlplane_change(struct controlplane *plane, const struct change *change
 			key);
 }
 
+bool controlplane_is_in_sync(const struct controlplane *plane)
+{
+	return plane->redis && redis_sync_is_current(plane->redis) &&
+	       feeder_is_current(&plane->feeder);
+}
+
 /* A Redis that answers is newer than the saved lists, and worth waiting for. */
 static bool may_serve(const struct controlplane *plane)
 {

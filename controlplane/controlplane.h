@@ -36,5 +36,8 @@ struct controlplane {
 
 _Noreturn void controlplane_run(const struct inheritance *inheritance);
 
+/* Whether all that Redis holds has been sent on to the dataplane. */
+bool controlplane_is_in_sync(const struct controlplane *plane);
+
 /* Applies a change to the lists, and sends it on to the dataplane and to Redis. */
 void controlplane_change(struct controlplane *plane, const struct change *change);

@@ -43,19 +43,13 @@ static json_t *describe_dataplane(const struct settings *settings,
 			 lcores, "hugepages", state->hugepages, "ports", ports);
 }
 
-static bool is_in_sync(const struct controlplane *plane)
-{
-	return plane->redis && redis_sync_is_current(plane->redis) &&
-	       feeder_is_current(&plane->feeder);
-}
-
 static json_t *describe_redis(const struct client *client)
 {
 	const struct redis_sync *redis = client->plane->redis;
 
 	/* In sync before the dataplane was asked, so that it has applied what was read. */
 	return json_pack("{sb sb sb sI}", "configured", redis != NULL, "in_sync",
-			 client->was_in_sync && is_in_sync(client->plane), "tracking",
+			 client->was_in_sync && controlplane_is_in_sync(client->plane), "tracking",
 			 redis && redis_sync_is_tracking(redis), "pending_writes",
 			 (json_int_t)(redis ? redis_sync_pending_writes(redis) : 0));
 }
@@ -116,7 +110,7 @@ static void on_state(void *context, const void *answer)
 
 void report_status(struct client *client)
 {
-	client->was_in_sync = is_in_sync(client->plane);
+	client->was_in_sync = controlplane_is_in_sync(client->plane);
 	client_ask(client, MESSAGE_GET_STATE, on_state);
 }
 

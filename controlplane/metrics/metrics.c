@@ -33,8 +33,7 @@ static void reply_text(struct evhttp_request *request, int status, const char *t
 static void expose_redis(struct exposition *exposition, const struct controlplane *plane)
 {
 	expose_gauge(exposition, "redis_in_sync", "1 if the lists equal their keys in Redis");
-	expose_count(exposition, NULL,
-		     redis_sync_is_current(plane->redis) && feeder_is_current(&plane->feeder));
+	expose_count(exposition, NULL, controlplane_is_in_sync(plane));
 	expose_gauge(exposition, "redis_state_age_seconds",
 		     "time since the lists were last known to be what Redis holds");
 	expose_real(exposition, NULL, (double)redis_sync_age_ms(plane->redis) / 1000);
@@ -52,6 +51,8 @@ static void reply_metrics(const struct controlplane *plane, struct evhttp_reques
 	expose_count(&exposition, LABELS({"version", SPAN(RUSHGATE_VERSION)}), 1);
 	expose_gauge(&exposition, "serving", "1 if the dataplane answers and serves traffic");
 	expose_count(&exposition, NULL, reading != NULL);
+	expose_gauge(&exposition, "state_saved", "0 while a list cannot be saved in state_dir");
+	expose_count(&exposition, NULL, state_is_saved(&plane->state));
 	if (plane->redis)
 		expose_redis(&exposition, plane);
 	if (reading)

@@ -100,6 +100,18 @@ tests:
           - exp_labels: {severity: warning, instance: a}
             exp_annotations: {summary: "Other boxes lack changes made on a; run `rushgate status`"}
 
+  - name: a state that stays unsaved, and not one save that fails
+    interval: 15s
+    input_series:
+      - {series: 'rushgate_state_saved{instance="a"}', values: 1 0 0 0}
+      - {series: 'rushgate_state_saved{instance="b"}', values: 1 1 1 0}
+    alert_rule_test:
+      - alertname: RushgateStateNotSaved
+        eval_time: 45s
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations: {summary: "a cannot save its flags and lists; run `rushgate status`"}
+
   - name: tables that are full now, and not a counter that a restart reset
     interval: 15s
     input_series:

@@ -73,6 +73,7 @@ def test_metrics_pass_promtool_and_say_what_happened(lab, start_gateway, backend
         'drops_total{reason="port_missed"}': 0,
         "door_refusals_total": 3,
         "serving": 1,
+        "state_saved": 1,
     }
     metrics = scrape(lab)
     assert {series: metrics.get(series) for series in expected} == expected
@@ -113,7 +114,7 @@ def test_health_follows_the_dataplane_and_no_client_harms_another(lab, start_gat
             ask(lab, "/healthz")
             impatient.sendall(b"more")
             impatient.shutdown(socket.SHUT_RDWR)
-        assert scrape(lab).keys() == {"serving", 'build_info{version="%s"}'
+        assert scrape(lab).keys() == {"serving", "state_saved", 'build_info{version="%s"}'
                                       % gateway.cli("--version").stdout.split()[1]}
         assert scrape(lab)["serving"] == 0
         assert ask(lab, "/healthz") == (503, "the dataplane does not answer\n")
@@ -132,6 +133,15 @@ def test_health_fails_at_sigterm_while_a_request_still_finishes(lab, start_gatew
         assert buyer.read_response().status == 200
     gateway.may_crash = True
     assert gateway.process.wait() == 0
+
+
+def test_a_state_that_cannot_be_saved_shows(lab, start_gateway):
+    gateway = start_gateway(control=CONTROL | {"user": "nobody"})
+    (lab.directory / "state").chmod(0o500)
+    gateway.cli("soldout", "1")
+    wait_until(lambda: scrape(lab)["state_saved"] == 0, "the metric to fall")
+    (lab.directory / "state").chmod(0o700)
+    wait_until(lambda: scrape(lab)["state_saved"] == 1, "the metric to rise")
 
 
 def test_a_taken_port_is_named(lab, refusal):
