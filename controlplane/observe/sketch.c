@@ -26,6 +26,7 @@ static unsigned find_place(struct summary *summary, uint64_t fingerprint, struct
 		place = summary->count++;
 		summary->ranks[place] = 0;
 	}
+	summary->unseen = MAX(summary->unseen, summary->ranks[place]);
 	summary->fingerprints[place] = fingerprint;
 	summary->tallies[place] = (struct tally){.fingerprint = fingerprint};
 	SHORT_TEXT_SET(summary->tallies[place].key, key);
@@ -41,7 +42,8 @@ void sketch_add(struct sketch *sketch, struct span key, uint32_t weight, bool is
 	if (second < summary->second)
 		return;
 	if (second > summary->second)
-		summary->count = 0;
+		summary->unseen = summary->count = 0;
+	summary->unseen = MAX(summary->unseen, weight - 1);
 	summary->second = second;
 
 	unsigned place =
@@ -98,6 +100,7 @@ unsigned sketch_busiest(const struct sketch *sketch, uint64_t now_ns, struct tal
 	struct tally *all = must_have(calloc((size_t)SKETCH_SECONDS * SKETCH_KEYS, sizeof(*all)));
 	size_t count = 0;
 	unsigned found = 0;
+	double unseen = 0;
 
 	for (unsigned i = 0; i < SKETCH_SECONDS; i++) {
 		const struct summary *summary = &sketch->summaries[i];
@@ -106,12 +109,16 @@ unsigned sketch_busiest(const struct sketch *sketch, uint64_t now_ns, struct tal
 			continue;
 		memcpy(all + count, summary->tallies, summary->count * sizeof(*all));
 		count += summary->count;
+		unseen = MAX(unseen, (double)summary->unseen);
 	}
 	count = merge(all, count);
 	qsort(all, count, sizeof(*all), by_most_requests);
-	for (size_t i = 0; i < count && found < room; i++)
+	for (size_t i = 0; i < count && found < room; i++) {
+		/* A key seen only before the sampling thinned out is not known exactly. */
+		all[i].variance = MAX(all[i].variance, unseen * unseen / 4);
 		if (tally_margin(&all[i]) < all[i].requests)
 			out[found++] = all[i];
+	}
 	free(all);
 	return found;
 }

@@ -22,6 +22,7 @@ struct tally {
 struct summary {
 	uint64_t second;
 	unsigned count;
+	uint64_t unseen; /* requests of a key that sampling or an eviction may well have hidden */
 	uint64_t fingerprints[SKETCH_KEYS];
 	uint64_t ranks[SKETCH_KEYS]; /* a key inherits that of the one it evicts */
 	struct tally tallies[SKETCH_KEYS];
@@ -37,7 +38,7 @@ void sketch_init(struct sketch *sketch);
 void sketch_add(struct sketch *sketch, struct span key, uint32_t weight, bool is_refused,
 		uint64_t time_ns);
 
-/* Two standard deviations of the estimate: 0 if every request was sampled. */
+/* Two standard deviations of the estimate: 0 if every request was sampled and kept. */
 uint64_t tally_margin(const struct tally *tally);
 
 /*

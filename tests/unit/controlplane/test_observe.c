@@ -50,6 +50,23 @@ static void a_heavy_key_stands_out_of_a_crowd_of_which_none_is_accused(void **st
 	assert_int_equal(busiest[0].requests, 500 * 1024);
 }
 
+static void no_count_is_called_exact_once_requests_went_unseen(void **state)
+{
+	(void)state;
+	memset(&sketch, 0, sizeof(sketch));
+	sketch_init(&sketch);
+	sketch_add(&sketch, SPAN("early"), 1, true, START_NS);
+	sketch_add(&sketch, SPAN("late"), 256, true, START_NS);
+	assert_int_equal(rank(START_NS), 0);
+
+	uint64_t later_ns = START_NS + SKETCH_SECONDS * NS_PER_S;
+	for (uint32_t i = 0; i < 2 * SKETCH_KEYS; i++)
+		sketch_add(&sketch, i % 16 ? (struct span){(char *)&i, sizeof(i)} : SPAN("the bot"),
+			   1, true, later_ns);
+	assert_int_equal(rank(later_ns), 1);
+	assert_int_equal(busiest[0].requests, 2 * SKETCH_KEYS / 16);
+}
+
 /* Closes the log's file, and returns its lines, which must be ASCII without controls. */
 static json_t *lines_of(const struct verdict_log *log)
 {
@@ -151,6 +168,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_sketch_is_exact_for_a_few_keys_and_forgets_them),
 		cmocka_unit_test(a_heavy_key_stands_out_of_a_crowd_of_which_none_is_accused),
+		cmocka_unit_test(no_count_is_called_exact_once_requests_went_unseen),
 		cmocka_unit_test(a_client_s_bytes_stay_in_their_field),
 		cmocka_unit_test(a_flood_keeps_to_the_rate_with_its_weight_and_its_rare_verdicts),
 		cmocka_unit_test(the_weights_add_up_at_the_lowest_rate),
