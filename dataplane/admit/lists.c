@@ -142,8 +142,8 @@ OUT_OF_LINE bool lists_blocks(const struct lists *lists, const struct address *a
 }
 
 /* In the searches of many addresses, `among` and the result have a bit for each. */
-#define FOR_EACH_AMONG(index, among)                                                     \
-	for (uint64_t left = (among), index; left && (index = __builtin_ctzll(left), 1); \
+#define FOR_EACH_AMONG(index, among)                                                       \
+	for (uint64_t left = (among), index; left && ((index) = __builtin_ctzll(left), 1); \
 	     left &= left - 1)
 
 static uint64_t sift(const struct sieve *sieve, const struct address *const *addresses,
