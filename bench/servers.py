@@ -2,6 +2,7 @@
 
 import math
 import os
+import shutil
 import signal
 from contextlib import ExitStack, contextmanager
 from typing import Iterator
@@ -55,6 +56,8 @@ def serving(lab: Lab, plan: Plan, port: Json, sizes: Json | None = None) -> Iter
 
         config = bench_config(lab, plan, port, sizes or {}, redis={"url": redis.url},
                               blacklist={"files": [tables.blacklist]})
+        # Or the next gateway in this lab would start with this one's lists.
+        cleanup.callback(shutil.rmtree, config["control"]["state_dir"], ignore_errors=True)
         gateway = Gateway(lab, config).start()
         cleanup.callback(gateway.stop)
 
