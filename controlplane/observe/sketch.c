@@ -116,7 +116,7 @@ unsigned sketch_busiest(const struct sketch *sketch, uint64_t now_ns, struct tal
 	for (size_t i = 0; i < count && found < room; i++) {
 		/* A key seen only before the sampling thinned out is not known exactly. */
 		all[i].variance = MAX(all[i].variance, unseen * unseen / 4);
-		if (tally_margin(&all[i]) < all[i].requests)
+		if (2 * tally_margin(&all[i]) < all[i].requests)
 			out[found++] = all[i];
 	}
 	free(all);

@@ -42,8 +42,8 @@ void sketch_add(struct sketch *sketch, struct span key, uint32_t weight, bool is
 uint64_t tally_margin(const struct tally *tally);
 
 /*
- * The busiest first; returns how many. A key is left out if its margin is as large as its count:
- * in a flood, one sample of a harmless client stands for thousands of requests.
+ * The busiest first; returns how many. A key is left out if its margin is half of its count:
+ * in a flood, some harmless client is sampled a few times, and each stands for many requests.
  */
 unsigned sketch_busiest(const struct sketch *sketch, uint64_t now_ns, struct tally *out,
 			unsigned room);

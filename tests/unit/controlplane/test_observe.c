@@ -57,6 +57,8 @@ static void no_count_is_called_exact_once_requests_went_unseen(void **state)
 	sketch_init(&sketch);
 	sketch_add(&sketch, SPAN("early"), 1, true, START_NS);
 	sketch_add(&sketch, SPAN("late"), 256, true, START_NS);
+	for (unsigned i = 0; i < 5; i++)
+		sketch_add(&sketch, SPAN("unlucky"), 64, true, START_NS);
 	assert_int_equal(rank(START_NS), 0);
 
 	uint64_t later_ns = START_NS + SKETCH_SECONDS * NS_PER_S;
