@@ -4,7 +4,8 @@
 /* A window moves by whole segments, so it needs this much beyond what must fit. */
 #define WINDOW_SLACK_BYTES 2048
 
-#define MOST_BACKEND_WINDOW_BYTES (512u << 10)
+/* Backends are near. With more, a few downloads at once would overrun a receive ring. */
+#define MOST_BACKEND_WINDOW_BYTES (256u << 10)
 
 bool session_close(struct proxy *proxy, struct session *session)
 {
