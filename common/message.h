@@ -32,7 +32,10 @@ enum message_type {
 	/* Entries for the live list. Adding one twice, or removing an absent one, does nothing. */
 	MESSAGE_ADD,
 	MESSAGE_REMOVE,
-	/* BEGIN empties the list's spare, ENTRIES fill it, and COMMIT makes it the live one. */
+	/*
+	 * BEGIN empties the list's spare, ENTRIES fill it, and COMMIT makes it the live one. In
+	 * between, ADD and REMOVE apply to both.
+	 */
 	MESSAGE_SNAPSHOT_BEGIN,
 	MESSAGE_SNAPSHOT_ENTRIES,
 	MESSAGE_SNAPSHOT_COMMIT,

@@ -27,7 +27,8 @@ static bool awaits_redis(const struct client *client)
 	const struct entry *entry = table_find(&client->plane->lists[client->change.list].table,
 					       change_key(&client->change));
 
-	return entry && (entry->pins[ORIGIN_SET] || entry->pins[ORIGIN_BAN]);
+	return client->plane->redis && entry &&
+	       (entry->pins[ORIGIN_SET] || entry->pins[ORIGIN_BAN]);
 }
 
 static struct saver *saver_of(const struct client *client)
@@ -178,14 +179,19 @@ static void after_trial(void *context, const void *answered)
 	const struct dataplane_state *state = answered;
 	struct client *client = context;
 	enum list_id list = client->change.list;
+	struct span key = change_key(&client->change);
 
-	if (!state)
+	if (!state) {
 		client_fail(client, DATAPLANE_RESTARTING);
-	else if (state->lists[list].rejected != client->rejected_before)
+	} else if (state->lists[list].rejected == client->rejected_before) {
+		commit(client);
+	} else {
+		/* During a snapshot, one of the list's two copies may have taken it. */
+		if (!list_find(&client->plane->lists[list], key))
+			link_send_entry(client->plane->feeder.link, MESSAGE_REMOVE, list, key);
 		client_fail(client, "the %s table is full; remove entries, or raise %s and restart",
 			    list_names[list], list_size_settings[list]);
-	else
-		commit(client);
+	}
 }
 
 static void begin(struct client *client, enum list_id list, enum change_kind kind, struct span key)

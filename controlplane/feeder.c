@@ -2,6 +2,9 @@
 
 #include "common/log.h"
 
+/* About a millisecond's work for either process, which is all that a flag may wait behind. */
+#define PAGE_ENTRIES 2000
+
 const char *const list_size_settings[LIST_COUNT] = {
 	[LIST_BLACKLIST] = "dataplane.tables.blacklist_addresses or blacklist_cidrs",
 	[LIST_ALLOWLIST] = "dataplane.tables.allowlist_entries",
@@ -11,28 +14,93 @@ const char *const list_size_settings[LIST_COUNT] = {
 static void send_delta(void *context, const struct list *list, struct span key, bool present)
 {
 	struct feeder *feeder = context;
+	struct feed *feed = &feeder->feeds[list->id];
 
-	if (feeder->phase != FEEDER_LIVE)
+	if (feed->is_muted) {
+		feed->lags = true;
+		/* It would send what is to wait. */
+		if (feed->transfer == TRANSFER_REFILL)
+			feed->transfer = TRANSFER_NONE;
+	}
+	if (feeder->phase != FEEDER_LIVE || feed->is_muted)
 		return;
-	feeder->feeds[list->id].freed_room |= !present;
+	feed->freed_room |= !present;
 	link_send_entry(feeder->link, present ? MESSAGE_ADD : MESSAGE_REMOVE, list->id, key);
 }
 
-static void send_entries(struct feeder *feeder, enum list_id list, enum message_type type)
+/* What changes behind the walk goes out as a delta, which a snapshot under way gets too. */
+static void send_page(struct feeder *feeder, enum list_id list)
 {
-	const struct entry *entry;
+	struct feed *feed = &feeder->feeds[list];
+	bool is_snapshot = feed->transfer == TRANSFER_SNAPSHOT;
 
-	for (uint32_t slot = 0; (entry = list_next(&feeder->lists[list], &slot));)
-		link_send_entry(feeder->link, type, list, entry_key(entry));
-	feeder->feeds[list].freed_room = false;
+	for (unsigned i = 0; i < PAGE_ENTRIES && feed->transfer; i++) {
+		const struct entry *entry = list_next(&feeder->lists[list], &feed->slot);
+
+		if (entry)
+			link_send_entry(feeder->link,
+					is_snapshot ? MESSAGE_SNAPSHOT_ENTRIES : MESSAGE_ADD, list,
+					entry_key(entry));
+		else
+			feed->transfer = TRANSFER_NONE;
+	}
+	if (is_snapshot && !feed->transfer) {
+		link_send(feeder->link, MESSAGE_SNAPSHOT_COMMIT, list);
+		feed->snapshot_due = false;
+	}
 }
 
-static void send_snapshot(struct feeder *feeder, enum list_id list)
+static void lose_dataplane(struct feeder *feeder)
 {
-	link_send(feeder->link, MESSAGE_SNAPSHOT_BEGIN, list);
-	send_entries(feeder, list, MESSAGE_SNAPSHOT_ENTRIES);
-	link_send(feeder->link, MESSAGE_SNAPSHOT_COMMIT, list);
-	feeder->feeds[list].snapshot_due = false;
+	feeder->phase = FEEDER_ASKING;
+	for (enum list_id list = 0; list < LIST_COUNT; list++) {
+		feeder->feeds[list].transfer = TRANSFER_NONE;
+		feeder->feeds[list].snapshot_due = true;
+	}
+}
+
+static void send_pages(struct feeder *feeder);
+
+static void on_page_taken(void *context, const void *answer)
+{
+	struct feeder *feeder = context;
+
+	feeder->awaits_page = false;
+	if (answer)
+		send_pages(feeder);
+	else
+		lose_dataplane(feeder);
+}
+
+/* The next ones wait for an answer, or a flag would queue behind them all in the socket. */
+static void send_pages(struct feeder *feeder)
+{
+	if (feeder->awaits_page || !(feeder_is_busy_with(feeder, TRANSFER_SNAPSHOT) ||
+				     feeder_is_busy_with(feeder, TRANSFER_REFILL)))
+		return;
+	for (enum list_id list = LIST_COUNT; list-- > 0;) /* sold-out flags first */
+		send_page(feeder, list);
+	feeder->awaits_page = link_ask(feeder->link, MESSAGE_GET_STATE, on_page_taken, feeder);
+	if (!feeder->awaits_page)
+		lose_dataplane(feeder);
+}
+
+static void begin_transfer(struct feeder *feeder, enum list_id list, enum transfer transfer)
+{
+	struct feed *feed = &feeder->feeds[list];
+
+	feed->transfer = transfer;
+	feed->slot = 0;
+	feed->freed_room = false;
+	if (transfer == TRANSFER_SNAPSHOT) {
+		feed->lags = false;
+		link_send(feeder->link, MESSAGE_SNAPSHOT_BEGIN, list);
+	}
+}
+
+static bool awaits_snapshot(const struct feed *feed)
+{
+	return feed->snapshot_due || feed->lags || feed->transfer == TRANSFER_SNAPSHOT;
 }
 
 static void compare_counts(struct feeder *feeder, enum list_id list, uint64_t held)
@@ -43,8 +111,8 @@ static void compare_counts(struct feeder *feeder, enum list_id list, uint64_t he
 	if (missing && !feed->missing)
 		log_warning(LIST_FULL_FORMAT, list_names[list], missing, list_size_settings[list]);
 	feed->missing = missing;
-	if (missing && feed->freed_room)
-		send_entries(feeder, list, MESSAGE_ADD);
+	if (missing && feed->freed_room && !feed->transfer && !awaits_snapshot(feed))
+		begin_transfer(feeder, list, TRANSFER_REFILL);
 }
 
 static void on_state(void *context, const void *answer)
@@ -54,7 +122,7 @@ static void on_state(void *context, const void *answer)
 
 	feeder->asking = false;
 	if (!state) {
-		feeder->phase = FEEDER_ASKING;
+		lose_dataplane(feeder);
 		return;
 	}
 	if (state->serving && !feeder->announced) {
@@ -68,6 +136,7 @@ static void on_state(void *context, const void *answer)
 	}
 	for (enum list_id list = 0; list < LIST_COUNT; list++)
 		compare_counts(feeder, list, state->lists[list].entries);
+	send_pages(feeder);
 }
 
 void feeder_check(struct feeder *feeder)
@@ -76,24 +145,52 @@ void feeder_check(struct feeder *feeder)
 		return;
 	for (enum list_id list = 0; list < LIST_COUNT; list++)
 		feeder->feeds[list].expected =
-			feeder->feeds[list].snapshot_due ? 0 : feeder->lists[list].count;
+			awaits_snapshot(&feeder->feeds[list]) ? 0 : feeder->lists[list].count;
 	feeder->asking = link_ask(feeder->link, MESSAGE_GET_STATE, on_state, feeder);
+}
+
+/* Unpaced, since nothing is served until the lists are there. */
+static void start_dataplane(struct feeder *feeder)
+{
+	for (enum list_id list = 0; list < LIST_COUNT; list++) {
+		begin_transfer(feeder, list, TRANSFER_SNAPSHOT);
+		while (feeder->feeds[list].transfer)
+			send_page(feeder, list);
+	}
+	link_send(feeder->link, MESSAGE_SERVE, 0);
+	feeder->phase = FEEDER_LIVE;
+	feeder_check(feeder);
 }
 
 void feeder_advance(struct feeder *feeder)
 {
-	bool starts = feeder->phase == FEEDER_WAITING && feeder->may_serve;
-
-	if (!starts && feeder->phase != FEEDER_LIVE)
+	if (feeder->phase == FEEDER_WAITING && feeder->may_serve)
+		start_dataplane(feeder);
+	if (feeder->phase != FEEDER_LIVE)
 		return;
-	for (enum list_id list = LIST_COUNT; list-- > 0;) /* sold-out flags first */
-		if (feeder->feeds[list].snapshot_due && (starts || feeder->feeds[list].complete))
-			send_snapshot(feeder, list);
-	if (starts) {
-		link_send(feeder->link, MESSAGE_SERVE, 0);
-		feeder->phase = FEEDER_LIVE;
-		feeder_check(feeder);
+	for (enum list_id list = 0; list < LIST_COUNT; list++) {
+		const struct feed *feed = &feeder->feeds[list];
+
+		if (feed->snapshot_due && feed->complete && !feed->transfer)
+			begin_transfer(feeder, list, TRANSFER_SNAPSHOT);
 	}
+	send_pages(feeder);
+}
+
+void feeder_replace(struct feeder *feeder, enum list_id list)
+{
+	if (feeder->feeds[list].lags && !feeder->feeds[list].snapshot_due) {
+		begin_transfer(feeder, list, TRANSFER_SNAPSHOT);
+		send_pages(feeder);
+	}
+}
+
+bool feeder_is_busy_with(const struct feeder *feeder, enum transfer transfer)
+{
+	for (enum list_id list = 0; list < LIST_COUNT; list++)
+		if (feeder->feeds[list].transfer == transfer)
+			return true;
+	return false;
 }
 
 bool feeder_is_current(const struct feeder *feeder)
@@ -108,10 +205,8 @@ static void on_connected(void *context)
 {
 	struct feeder *feeder = context;
 
-	feeder->phase = FEEDER_ASKING;
+	lose_dataplane(feeder);
 	feeder->announced = false;
-	for (enum list_id list = 0; list < LIST_COUNT; list++)
-		feeder->feeds[list].snapshot_due = true;
 	feeder->asking = link_ask(feeder->link, MESSAGE_GET_STATE, on_state, feeder);
 }
 

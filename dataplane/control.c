@@ -157,6 +157,16 @@ static enum outcome edit_list(struct box *box, enum list_id list, enum list_edit
 	return edit_prefixes(box, list, edit, body);
 }
 
+static enum outcome apply_delta(const struct peer *peer, enum list_id list, bool adds,
+				struct span body)
+{
+	enum outcome outcome = edit_list(peer->box, list, adds ? LIST_ADD : LIST_REMOVE, body);
+
+	if (outcome != CARRY_ON || !peer->filling_spare[list])
+		return outcome;
+	return edit_list(peer->box, list, adds ? LIST_ADD_TO_SPARE : LIST_REMOVE_FROM_SPARE, body);
+}
+
 static enum outcome handle_list_message(struct peer *peer, enum message_type type, uint16_t list,
 					struct span body)
 {
@@ -165,7 +175,7 @@ static enum outcome handle_list_message(struct peer *peer, enum message_type typ
 	if (!box->policy || list >= LIST_COUNT)
 		return BAD_MESSAGE;
 	if (type == MESSAGE_ADD || type == MESSAGE_REMOVE)
-		return edit_list(box, list, type == MESSAGE_ADD ? LIST_ADD : LIST_REMOVE, body);
+		return apply_delta(peer, list, type == MESSAGE_ADD, body);
 	if (type == MESSAGE_SNAPSHOT_ENTRIES && peer->filling_spare[list])
 		return edit_list(box, list, LIST_ADD_TO_SPARE, body);
 	if (type == MESSAGE_SNAPSHOT_BEGIN && body.length == 0) {

@@ -29,11 +29,25 @@ static void sort(struct prefix_array *array)
 		qsort(array->prefixes, array->count, sizeof(struct prefix), compare_prefixes);
 }
 
-/* Counts the prefixes that `other` lacks, and writes `difference` for each unless `out` is NULL. */
-static size_t write_missing(FILE *out, struct prefix_array *array, struct prefix_array *other,
-			    struct list_difference difference)
+static void write_difference(FILE *out, struct parcel *parcel,
+			     const struct list_difference *difference)
 {
-	size_t count = 0, at = 0;
+	struct difference_counts *counts = &parcel->by_list[difference->list];
+
+	fwrite(difference, sizeof(*difference), 1, out);
+	parcel->difference_count++;
+	counts->all++;
+	if (difference->is_added && difference->prefix.length < PREFIX_HOST_LENGTH)
+		counts->added_cidrs++;
+	else if (difference->is_added)
+		counts->added_addresses++;
+}
+
+/* Writes `difference` for each prefix that `other` lacks. */
+static void write_missing(FILE *out, struct parcel *parcel, struct prefix_array *array,
+			  struct prefix_array *other, struct list_difference difference)
+{
+	size_t at = 0;
 
 	sort(array);
 	sort(other);
@@ -46,46 +60,32 @@ static size_t write_missing(FILE *out, struct prefix_array *array, struct prefix
 		    (i > 0 && compare_prefixes(prefix - 1, prefix) == 0))
 			continue;
 		difference.prefix = *prefix;
-		if (out)
-			fwrite(&difference, sizeof(difference), 1, out);
-		count++;
+		write_difference(out, parcel, &difference);
 	}
-	return count;
 }
 
-static size_t write_list(FILE *out, struct config *from, struct config *missing_in,
-			 enum list_id list, bool is_added)
+static void write_list(FILE *out, struct parcel *parcel, struct config *from,
+		       struct config *missing_in, enum list_id list, bool is_added)
 {
 	struct list_config *own = list == LIST_BLACKLIST ? &from->blacklist : &from->allowlist;
 	struct list_config *other =
 		list == LIST_BLACKLIST ? &missing_in->blacklist : &missing_in->allowlist;
 	struct list_difference difference = {
 		.list = list, .origin = ORIGIN_CONFIG, .is_added = is_added};
-	size_t count = write_missing(out, &own->entries, &other->entries, difference);
 
+	write_missing(out, parcel, &own->entries, &other->entries, difference);
 	difference.origin = ORIGIN_FILE;
-	return count + write_missing(out, &own->from_files, &other->from_files, difference);
+	write_missing(out, parcel, &own->from_files, &other->from_files, difference);
 }
 
-static bool has_room_for_both_blacklists(struct config *running, struct config *next)
+/* In this order, an address that both configurations treat alike is so throughout. */
+static void write_differences(FILE *out, struct parcel *parcel, struct config *running,
+			      struct config *next)
 {
-	return running->blacklist.entries.count + running->blacklist.from_files.count +
-		       write_list(NULL, next, running, LIST_BLACKLIST, true) <=
-	       running->settings.tables.blacklist_addresses;
-}
-
-/* With additions first, an address that both configurations treat alike is so throughout. */
-static size_t write_differences(FILE *out, struct config *running, struct config *next)
-{
-	bool adds_first = has_room_for_both_blacklists(running, next);
-	size_t count = write_list(out, next, running, LIST_ALLOWLIST, true);
-
-	if (adds_first)
-		count += write_list(out, next, running, LIST_BLACKLIST, true);
-	count += write_list(out, running, next, LIST_BLACKLIST, false);
-	if (!adds_first)
-		count += write_list(out, next, running, LIST_BLACKLIST, true);
-	return count + write_list(out, running, next, LIST_ALLOWLIST, false);
+	write_list(out, parcel, next, running, LIST_ALLOWLIST, true);
+	write_list(out, parcel, next, running, LIST_BLACKLIST, true);
+	write_list(out, parcel, running, next, LIST_BLACKLIST, false);
+	write_list(out, parcel, running, next, LIST_ALLOWLIST, false);
 }
 
 static bool write_heading(int file, const struct parcel *parcel)
@@ -106,7 +106,7 @@ bool parcel_pack(int file, struct config *running, struct config *next)
 		snprintf(parcel.warnings[i], sizeof(parcel.warnings[i]), "%s", next->warnings[i]);
 	fseek(out, sizeof(parcel), SEEK_SET);
 	fwrite(next->policy, parcel.policy_bytes, 1, out);
-	parcel.difference_count = write_differences(out, running, next);
+	write_differences(out, &parcel, running, next);
 
 	bool failed = ferror(out);
 	return fclose(out) == 0 && !failed && write_heading(file, &parcel);

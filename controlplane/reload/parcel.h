@@ -14,6 +14,11 @@ struct list_difference {
 	bool is_added;
 };
 
+/* Of one list's differences. */
+struct difference_counts {
+	size_t all, added_addresses, added_cidrs;
+};
+
 /* Then come the policy and the differences, in the order in which they must be applied. */
 struct parcel {
 	char problem[2 * CONFIG_MESSAGE_BYTES]; /* if not empty, nothing else is there */
@@ -22,6 +27,7 @@ struct parcel {
 	uint32_t log_lines_per_second;
 	size_t policy_bytes;
 	size_t difference_count;
+	struct difference_counts by_list[LIST_COUNT];
 };
 
 static inline const struct policy *parcel_policy(const struct parcel *parcel)

@@ -10,8 +10,8 @@
 
 /* About a millisecond's work, so that a flag from Redis never waits behind a long list. */
 #define DIFFERENCES_PER_TURN 2000
-/* The feeder sees a table overflow, refills what removals have freed, and counts again. */
-#define CONFIRMING_ROUNDS 3
+/* The feeder may be in the middle of a count, and must make a whole one after the changes. */
+#define CONFIRMING_ROUNDS 2
 
 struct waiter {
 	struct waiter *next;
@@ -30,6 +30,8 @@ struct reloader {
 	const struct parcel *parcel;
 	int verdict_log; /* that came with the parcel, or -1 */
 	size_t applied, added;
+	size_t left[LIST_COUNT];     /* differences to apply */
+	bool is_swapped[LIST_COUNT]; /* whole, for lack of room for the old and the new together */
 	unsigned rounds;
 };
 
@@ -110,40 +112,83 @@ static void succeed(struct reloader *reloader)
 	    NULL);
 }
 
-/* If the dataplane has ended, the next one gets everything before it serves. */
-static void confirm(void *context, const void *unused)
+static bool has_room_for_additions(const struct reloader *reloader, enum list_id list,
+				   const struct list_state *held)
 {
-	struct reloader *reloader = context;
-	struct feeder *feeder = &reloader->plane->feeder;
+	const struct table_sizes *sizes = &reloader->channel.config->settings.tables;
+	const struct difference_counts *counts = &reloader->parcel->by_list[list];
+	bool blocks = list == LIST_BLACKLIST;
 
-	(void)unused;
-	feeder_check(feeder);
-	if (reloader->rounds++ == CONFIRMING_ROUNDS ||
-	    !link_ask(feeder->link, MESSAGE_GET_STATE, confirm, reloader))
-		succeed(reloader);
+	return held->entries - held->cidrs + counts->added_addresses <=
+		       (blocks ? sizes->blacklist_addresses : sizes->allowlist_entries) &&
+	       held->cidrs + counts->added_cidrs <=
+		       (blocks ? sizes->blacklist_cidrs : sizes->allowlist_entries);
 }
 
+/* Of one list, so that a swap ends before the next list's differences begin. */
 static void apply_some_differences(struct reloader *reloader)
 {
 	const struct parcel *parcel = reloader->parcel;
 	size_t end = MIN(parcel->difference_count, reloader->applied + DIFFERENCES_PER_TURN);
+	enum list_id id = parcel_difference(parcel, reloader->applied).list;
+	struct list *list = &reloader->plane->lists[id];
+	struct feeder *feeder = &reloader->plane->feeder;
 
-	for (; reloader->applied < end; reloader->applied++) {
+	/* What an earlier control plane left there cannot be replaced before Redis is read. */
+	feeder->feeds[id].is_muted = reloader->is_swapped[id] && !feeder->feeds[id].snapshot_due;
+	for (; reloader->applied < end; reloader->applied++, reloader->left[id]--) {
 		struct list_difference difference = parcel_difference(parcel, reloader->applied);
-		struct list *list = &reloader->plane->lists[difference.list];
 
+		if (difference.list != id)
+			break;
 		if (difference.is_added)
 			list_add(list, prefix_key(&difference.prefix), difference.origin);
 		else
 			list_remove(list, prefix_key(&difference.prefix), difference.origin);
 		reloader->added += difference.is_added;
 	}
-	if (end < parcel->difference_count)
-		timer_start(reloader->next_turn, 0);
-	else
-		confirm(reloader, NULL);
+	feeder->feeds[id].is_muted = false;
+	if (reloader->left[id] == 0)
+		feeder_replace(feeder, id);
 }
-TIMER_CALLBACK(on_next_turn, apply_some_differences)
+
+static void take_turn(struct reloader *reloader);
+TIMER_CALLBACK(on_next_turn, take_turn)
+
+static void on_state(void *context, const void *answer)
+{
+	const struct dataplane_state *state = answer;
+	struct reloader *reloader = context;
+
+	for (enum list_id list = 0; state && reloader->applied == 0 && list < LIST_COUNT; list++)
+		reloader->is_swapped[list] =
+			!has_room_for_additions(reloader, list, &state->lists[list]);
+	take_turn(reloader);
+}
+
+/* At the dataplane's pace. If it has ended, the next one gets everything before it serves. */
+static void await_turn(struct reloader *reloader)
+{
+	if (!link_ask(reloader->plane->feeder.link, MESSAGE_GET_STATE, on_state, reloader))
+		timer_start(reloader->next_turn, 0);
+}
+
+static void take_turn(struct reloader *reloader)
+{
+	struct feeder *feeder = &reloader->plane->feeder;
+
+	if (feeder_is_busy_with(feeder, TRANSFER_SNAPSHOT)) {
+		await_turn(reloader);
+	} else if (reloader->applied < reloader->parcel->difference_count) {
+		apply_some_differences(reloader);
+		await_turn(reloader);
+	} else if (reloader->rounds++ < CONFIRMING_ROUNDS) {
+		feeder_check(feeder);
+		await_turn(reloader);
+	} else {
+		succeed(reloader);
+	}
+}
 
 /* Counters asked for earlier have been answered by now, and later ones are of the new policy. */
 static void on_outcome(void *context, const void *answer)
@@ -158,7 +203,9 @@ static void on_outcome(void *context, const void *answer)
 	say(reloader, WORD_ADOPTED);
 	parcel_deliver(reloader->parcel, reloader->channel.config);
 	samples_switch_log(reloader->plane->samples, reloader->verdict_log);
-	apply_some_differences(reloader);
+	for (enum list_id list = 0; list < LIST_COUNT; list++)
+		reloader->left[list] = reloader->parcel->by_list[list].all;
+	await_turn(reloader);
 }
 
 static void offer_policy(struct reloader *reloader)

@@ -244,11 +244,11 @@ static struct edition *spare_of(struct list *list)
 
 static struct edition *begin_edit(struct list *list, enum list_edit edit)
 {
-	struct edition *edition = edit == LIST_ADD_TO_SPARE ? spare_of(list) : list->live;
+	struct edition *edition = list_edit_is_of_spare(edit) ? spare_of(list) : list->live;
 
-	if (edit == LIST_REMOVE && edition->last_edit_added)
+	if (list_edit_removes(edit) && edition->last_edit_added)
 		edition->turns++;
-	edition->last_edit_added = edit != LIST_REMOVE;
+	edition->last_edit_added = !list_edit_removes(edit);
 	return edition;
 }
 
@@ -256,7 +256,7 @@ static void edit_single(struct list *list, enum list_edit edit, uint64_t key)
 {
 	struct key_set *singles = &begin_edit(list, edit)->singles;
 
-	if (edit == LIST_REMOVE)
+	if (list_edit_removes(edit))
 		key_set_remove(singles, key);
 	else if (key_set_add(singles, key) == SET_FULL)
 		list->rejected++;
@@ -266,7 +266,7 @@ static void edit_cidr(struct list *list, enum list_edit edit, const struct prefi
 {
 	struct prefix_set *cidrs = &begin_edit(list, edit)->cidrs;
 
-	if (edit == LIST_REMOVE)
+	if (list_edit_removes(edit))
 		prefix_set_remove(cidrs, prefix);
 	else if (prefix_set_add(cidrs, prefix) == SET_FULL)
 		list->rejected++;
@@ -275,7 +275,7 @@ static void edit_cidr(struct list *list, enum list_edit edit, const struct prefi
 void lists_edit_prefix(struct lists *lists, enum list_id list, enum list_edit edit,
 		       const struct prefix *prefix)
 {
-	if (edit != LIST_REMOVE)
+	if (!list_edit_removes(edit))
 		sieve_add(&begin_edit(&lists->by_id[list], edit)->sieve, prefix);
 	if (prefix->length >= PREFIX_HOST_LENGTH)
 		edit_single(&lists->by_id[list], edit, address_key(lists, &prefix->address));

@@ -30,7 +30,18 @@ enum list_edit {
 	LIST_ADD,
 	LIST_REMOVE,
 	LIST_ADD_TO_SPARE,
+	LIST_REMOVE_FROM_SPARE,
 };
+
+static inline bool list_edit_removes(enum list_edit edit)
+{
+	return edit == LIST_REMOVE || edit == LIST_REMOVE_FROM_SPARE;
+}
+
+static inline bool list_edit_is_of_spare(enum list_edit edit)
+{
+	return edit == LIST_ADD_TO_SPARE || edit == LIST_REMOVE_FROM_SPARE;
+}
 
 /*
  * For the writer. LIST_SOLD_OUT takes items and the others prefixes. An addition that finds the

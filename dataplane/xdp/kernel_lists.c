@@ -112,9 +112,9 @@ static void begin_taking_away(struct kernel_lists *lists)
 void kernel_lists_edit(struct kernel_lists *lists, enum list_id list, enum list_edit edit,
 		       const struct prefix *prefix)
 {
-	unsigned edition = lists->state->live[list] ^ (edit == LIST_ADD_TO_SPARE);
+	unsigned edition = lists->state->live[list] ^ list_edit_is_of_spare(edit);
 
-	if (edit == LIST_REMOVE) {
+	if (list_edit_removes(edit)) {
 		begin_taking_away(lists);
 		key_set_remove(&lists->editions[list][edition], fingerprint_of(lists, prefix));
 	} else {

@@ -140,6 +140,8 @@ static void a_snapshot_counts_only_once_published(void **state)
 	block("198.19.1.0/24");
 	rig_clear_spare(LIST_BLACKLIST);
 	rig_edit(LIST_BLACKLIST, LIST_ADD_TO_SPARE, prefix_of("198.19.2.1"));
+	rig_edit(LIST_BLACKLIST, LIST_ADD_TO_SPARE, prefix_of("198.19.1.0/24"));
+	rig_edit(LIST_BLACKLIST, LIST_REMOVE_FROM_SPARE, prefix_of("198.19.1.0/24"));
 	assert_true(drops("198.19.1.1") && !drops("198.19.2.1"));
 	rig_publish_spare(LIST_BLACKLIST);
 	assert_true(!drops("198.19.1.1") && drops("198.19.2.1"));

@@ -82,6 +82,9 @@ static void a_snapshot_is_unseen_until_it_replaces_the_list(void **state)
 	for (int round = 0; round < 2; round++) {
 		lists_clear_spare(lists, LIST_BLACKLIST);
 		blacklist(LIST_ADD_TO_SPARE, "198.19.0.0/24");
+		blacklist(LIST_ADD_TO_SPARE, "198.18.0.1");
+		blacklist(LIST_REMOVE_FROM_SPARE, "198.18.0.1");
+		assert_int_equal(blocked("198.18.0.1"), round == 0);
 		assert_int_equal(blocked("198.19.0.1"), round == 1);
 		lists_publish_spare(lists, LIST_BLACKLIST);
 		assert_true(blocked("198.19.0.1"));

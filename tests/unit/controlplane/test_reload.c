@@ -58,7 +58,7 @@ static void a_loop_that_a_merge_hides_is_not_followed_for_ever(void **state)
 			   "control.socket");
 }
 
-static void lists_differ_by_additions_first_if_they_fit_and_without_repeats(void **state)
+static void lists_differ_by_additions_first_and_without_repeats(void **state)
 {
 	struct config *running = parsed(WITH("blacklist: {entries: [192.0.2.9, 192.0.2.1]}\n"
 					     "allowlist: {entries: [192.0.2.5]}"));
@@ -82,14 +82,11 @@ static void lists_differ_by_additions_first_if_they_fit_and_without_repeats(void
 			 list_names[difference.list], prefix_format(&difference.prefix, text));
 		assert_string_equal(line, wanted[i]);
 	}
+	assert_memory_equal(&parcel->by_list[LIST_BLACKLIST],
+			    (&(struct difference_counts){.all = 2, .added_cidrs = 1}),
+			    sizeof(struct difference_counts));
 	parcel_close(file, parcel);
 	assert_null(parcel_open(file));
-
-	running->settings.tables.blacklist_addresses = 2;
-	assert_true(parcel_pack(file, running, next));
-	parcel = parcel_open(file);
-	assert_false(parcel_difference(parcel, 1).is_added);
-	parcel_close(file, parcel);
 	close(file);
 	config_free(running);
 	config_free(next);
@@ -147,7 +144,7 @@ int main(void)
 		cmocka_unit_test(a_setting_that_needs_a_restart_is_named_once),
 		cmocka_unit_test(the_rules_and_another_spelling_need_none),
 		cmocka_unit_test(a_loop_that_a_merge_hides_is_not_followed_for_ever),
-		cmocka_unit_test(lists_differ_by_additions_first_if_they_fit_and_without_repeats),
+		cmocka_unit_test(lists_differ_by_additions_first_and_without_repeats),
 		cmocka_unit_test(whatever_is_kept_by_route_follows_its_name),
 	};
 
