@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <errno.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 
 #define MAX_NAME_BYTES 128
 
@@ -82,6 +83,13 @@ const char *value_path(const struct value *value)
 	return value_allocated(value, reader->path);
 }
 
+bool file_is_pipe(const char *path)
+{
+	struct stat status;
+
+	return stat(path, &status) == 0 && S_ISFIFO(status.st_mode);
+}
+
 char *file_read(const char *path, size_t most_bytes, size_t *length)
 {
 	FILE *file = fopen(path, "re");
@@ -107,6 +115,9 @@ struct span value_file(const struct value *value, size_t most_bytes)
 	const char *path = value_path(value);
 	size_t length = 0;
 
+	if (file_is_pipe(path))
+		value_fail(value, "%s is a pipe, which cannot be read again; save it to a file",
+			   path);
 	free(reader->contents);
 	reader->contents = file_read(path, most_bytes, &length);
 	if (!reader->contents && errno == EFBIG)

@@ -23,6 +23,8 @@ void read_name(const struct value *value, void *field);
 
 /* Reads a whole file into memory that the caller frees. NULL, with errno, on failure. */
 char *file_read(const char *path, size_t most_bytes, size_t *length);
+/* Reading one may wait for ever, and the supervisor with it. */
+bool file_is_pipe(const char *path);
 
 /* Whether the text is a token of RFC 9110 section 5.6.2, as methods and header names are. */
 bool is_http_token(const char *text);

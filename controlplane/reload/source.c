@@ -7,6 +7,7 @@
 
 #include "common/log.h"
 #include "controlplane/config/fixed.h"
+#include "controlplane/config/values.h"
 #include "controlplane/observe/log_file.h"
 #include "controlplane/reload/parcel.h"
 #include "controlplane/reload/word.h"
@@ -85,6 +86,9 @@ static bool read_and_pack(struct reload_source *source)
 	char names[CONFIG_MESSAGE_BYTES];
 
 	discard(source);
+	if (file_is_pipe(running->path))
+		return parcel_pack_problem(file, "the configuration came through a pipe, which "
+						 "cannot be read again; restart with a file");
 	source->candidate = config_load(running->path, &error);
 	if (!source->candidate)
 		return parcel_pack_problem(file, error.message);

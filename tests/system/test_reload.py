@@ -8,10 +8,10 @@ from contextlib import contextmanager
 
 import pytest
 import yaml
-from operating import BLOCKED, buy, kill_and_await_successor
+from operating import ADMITTED, BLOCKED, SOLD_OUT, buy, kill_and_await_successor
 from shop import BUY, allowance, noise
 
-from lab.addresses import BACKEND_PORT, CLIENT, GATEWAY, endpoint
+from lab.addresses import BACKEND_PORT, CLIENT, GATEWAY, crowd, endpoint
 from lab.gateway import SMALL_TABLES, shop_config
 from lab.messages import Connection, fetch, request, response
 from lab.process import wait_until
@@ -130,6 +130,9 @@ def test_only_a_good_configuration_comes_into_force_and_it_outlives_processes(
 
     listed.write_text("<!DOCTYPE html>\n<html><body>502 Bad Gateway</body></html>\n")
     assert "list.txt" in refused_reload(gateway)
+    listed.unlink()
+    os.mkfifo(listed)
+    assert "list.txt is a pipe" in refused_reload(gateway)
     save(gateway, [{**BUY, "limits": [{"per": "ip", "rate": "fast"}]}])
     assert "rushgate.yaml:" in refused_reload(gateway)
     save(gateway, dataplane={"tables": {**SMALL_TABLES, "buckets": 999}},
@@ -152,3 +155,28 @@ def test_only_a_good_configuration_comes_into_force_and_it_outlives_processes(
     with ThreadPoolExecutor() as pool:
         reports = list(pool.map(gateway.report, ["reload"] * 4))
     assert max(report["removed"] for report in reports) == 1 and buy(lab) == 200
+
+
+def test_lists_that_do_not_fit_together_are_swapped_with_no_gap_and_no_lost_change(
+        lab, start_gateway, backend):
+    def write_list(group, last_line):
+        lines = (f"2001:db8:f::{group}:{n >> 16}:{n & 0xffff:x}\n" for n in range(100_000))
+        return lab.write("list.txt", "".join(lines) + last_line)
+
+    gateway = start_gateway([BUY], dataplane={"tables": {"blacklist_addresses": 110_000}},
+                            blacklist={**REFUSING, "files": [write_list(1, "198.19.1.1")]})
+    gateway.cli("soldout", "gone")
+    gateway.cli("block", crowd(0))
+    write_list(2, "198.19.1.0/31")
+    turn = 0
+    with ThreadPoolExecutor() as pool:
+        reloading = pool.submit(gateway.report, "reload")
+        while not reloading.done():
+            assert buy(lab, source="198.19.1.1") == BLOCKED
+            gateway.cli("unblock", crowd(turn))
+            turn += 1
+            gateway.cli("block", crowd(turn))
+    assert reloading.result()["notes"] == []
+    assert gateway.status()["lists"]["blacklist"] == {"entries": 100_002, "rejected": 0}
+    assert (buy(lab, source="198.19.1.0"), buy(lab, source=crowd(turn))) == (BLOCKED, BLOCKED)
+    assert (buy(lab, source=crowd(turn - 1)), buy(lab, "gone")) == (ADMITTED, SOLD_OUT)
