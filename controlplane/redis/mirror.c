@@ -7,6 +7,8 @@
 
 #define FLAG_PAGE_MEMBERS 1000
 #define PAGE_MEMBERS 200 /* on its way to the dataplane, a flag waits behind several pages */
+#define WHOLE_READ_MEMBERS 16000
+#define WHOLE_READ_THRIFT 4 /* how much less it costs Redis than a scan */
 #define POLL_MS 25
 #define RECHECK_MS 30000 /* tracking misses a few things, such as SWAPDB */
 #define READ_RETRY_MS 50
@@ -132,6 +134,10 @@ static void read_page(struct mirror *mirror, const redisReply *page)
 {
 	size_t step = mirror->origin == ORIGIN_BAN ? 2 : 1, count = page->elements / step;
 
+	/* Only now, lest the scan count as found what earlier replies gave. */
+	if (mirror->first_page)
+		list_scan_begin(mirror->list, mirror->origin);
+	mirror->first_page = false;
 	for (size_t i = 0; i < count; i += TABLE_PREFETCH_KEYS)
 		read_batch(mirror, page->element + i * step, MIN(count - i, TABLE_PREFETCH_KEYS),
 			   step);
@@ -139,16 +145,25 @@ static void read_page(struct mirror *mirror, const redisReply *page)
 	mirror->last_page_ms = monotonic_ms();
 }
 
+static bool is_page(const redisReply *reply)
+{
+	for (size_t i = 0; i < reply->elements; i++)
+		if (reply->element[i]->type != REDIS_REPLY_STRING)
+			return false;
+	return reply->type == REDIS_REPLY_ARRAY;
+}
+
 static bool is_scan_reply(const redisReply *reply)
 {
-	if (reply->type != REDIS_REPLY_ARRAY || reply->elements != 2 ||
-	    reply->element[0]->type != REDIS_REPLY_STRING ||
-	    reply->element[1]->type != REDIS_REPLY_ARRAY)
-		return false;
-	for (size_t i = 0; i < reply->element[1]->elements; i++)
-		if (reply->element[1]->element[i]->type != REDIS_REPLY_STRING)
-			return false;
-	return true;
+	return reply->type == REDIS_REPLY_ARRAY && reply->elements == 2 &&
+	       reply->element[0]->type == REDIS_REPLY_STRING && is_page(reply->element[1]);
+}
+
+/* Going by the last scan: flags that need several pages, but not too many for one reply. */
+static bool is_read_whole(const struct mirror *mirror)
+{
+	return mirror->list->id == LIST_SOLD_OUT && mirror->notes.members > FLAG_PAGE_MEMBERS &&
+	       mirror->notes.members < WHOLE_READ_MEMBERS;
 }
 
 static void end_scan(struct mirror *mirror)
@@ -159,6 +174,8 @@ static void end_scan(struct mirror *mirror)
 
 	mirror->notes = mirror->new_notes;
 	mirror->new_notes = earlier;
+	if (is_read_whole(mirror))
+		rest_ms /= WHOLE_READ_THRIFT;
 	if (mirror->notes.bad_members > earlier.bad_members &&
 	    mirror_describe_bad_members(mirror, text))
 		log_warning("%s", text);
@@ -211,10 +228,6 @@ static void on_page(redisAsyncContext *context, void *answer, void *owner)
 		timer_start(mirror->scan_timer, READ_RETRY_MS);
 		return;
 	}
-	/* Only now, lest the scan count as found what earlier replies gave. */
-	if (mirror->first_page)
-		list_scan_begin(mirror->list, mirror->origin);
-	mirror->first_page = false;
 	read_page(mirror, reply->element[1]);
 	if (strcmp(reply->element[0]->str, "0") == 0)
 		begin_sweep(mirror);
@@ -231,6 +244,28 @@ static void request_page(struct mirror *mirror, const char *cursor)
 			  mirror->list->id == LIST_SOLD_OUT ? FLAG_PAGE_MEMBERS : PAGE_MEMBERS);
 }
 
+static void on_whole_set(redisAsyncContext *context, void *answer, void *mirror)
+{
+	const redisReply *reply = answer;
+
+	if (!connection_heard(context, reply))
+		return;
+	if (is_page(reply) && reply->elements < WHOLE_READ_MEMBERS) {
+		read_page(mirror, reply);
+		begin_sweep(mirror);
+	} else {
+		request_page(mirror, "0");
+	}
+}
+
+/* Given a count above the set's size, this is SMEMBERS, but harmless if the set has grown huge. */
+static void request_whole_set(struct mirror *mirror)
+{
+	connection_require_master(mirror->connection);
+	redisAsyncCommand(mirror->connection->context, on_whole_set, mirror, "SRANDMEMBER %s %d",
+			  mirror->key, WHOLE_READ_MEMBERS);
+}
+
 static void begin_scan(struct mirror *mirror)
 {
 	struct evbuffer *spellings = mirror->new_notes.odd_spellings;
@@ -243,7 +278,10 @@ static void begin_scan(struct mirror *mirror)
 	mirror->scanning = mirror->first_page = true;
 	mirror->removes = !mirror->restore.due;
 	stream_catch_up(mirror);
-	request_page(mirror, "0");
+	if (is_read_whole(mirror))
+		request_whole_set(mirror);
+	else
+		request_page(mirror, "0");
 }
 TIMER_CALLBACK(on_scan_timer, begin_scan)
 

@@ -88,6 +88,21 @@ def test_a_flag_does_not_wait_for_a_long_list_s_scan(lab, gateway, redis):
     await_status(lab, SOLD_OUT)
 
 
+@pytest.mark.driver("dpdk")
+def test_many_flags_are_read_in_one_command_until_they_outgrow_it(lab, start_gateway, redis):
+    def await_flags(count):
+        wait_until(lambda: gateway.status()["lists"]["sold_out"]["entries"] == count, "the flags")
+
+    fill(redis, "rushgate:soldout", 2000)
+    gateway = start_gateway(**SALE, redis={"url": redis.url})
+    for command, count in ("SADD", 2001), ("SREM", 2000):
+        redis.call(command, "rushgate:soldout", "1")
+        await_flags(count)
+    assert "srandmember" in redis.call("INFO", "commandstats")
+    fill(redis, "rushgate:soldout", 17_000)
+    await_flags(17_000)
+
+
 def test_the_cli_writes_to_redis_and_redis_can_undo_it(lab, gateway, redis):
     gateway.cli("soldout", "a b%s")
     gateway.cli("block", "198.19.1.9/24")
