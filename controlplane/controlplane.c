@@ -37,6 +37,8 @@ void controlplane_change(struct controlplane *plane, const struct change *change
 	change_apply(change, &plane->lists[change->list]);
 	if (plane->redis)
 		redis_sync_write(plane->redis, change);
+	else
+		change_keep_for_redis(change, &plane->lists[change->list]);
 
 	/* Even if nothing changed here: the dataplane may hold an earlier control plane's list. */
 	bool present = list_find(&plane->lists[change->list], key);

@@ -28,6 +28,20 @@ static inline bool change_touches(const struct change *change, enum origin origi
 	       (change->kind == CHANGE_BAN) == (origin == ORIGIN_BAN);
 }
 
+/*
+ * For a list that has followed a Redis, while none is configured: pins then tell the CLI's changes,
+ * which that Redis is owed, from what it gave and may since have taken back.
+ */
+static inline void change_keep_for_redis(const struct change *change, struct list *list)
+{
+	for (enum origin origin = 0; list->memo[0] && origin < MIRRORED_ORIGINS; origin++) {
+		const struct entry *entry = table_find(&list->table, change_key(change));
+
+		if (change_touches(change, origin) && !(entry && entry->pins[origin]))
+			list_pin(list, change_key(change), origin);
+	}
+}
+
 static inline void change_apply(const struct change *change, struct list *list)
 {
 	switch (change->kind) {

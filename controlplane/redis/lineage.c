@@ -3,6 +3,8 @@
 #define RETRY_MS 50
 /* Where INFO is refused, no two connections are known to reach the same server. */
 #define UNNAMED_SERVER "unnamed"
+#define ESTABLISHED "established"
+#define ESTABLISHED_AFTER_MS 600000
 
 _Static_assert(sizeof((struct list){0}.memo) >= SERVER_ID_BYTES, "a memo holds a server's ID");
 
@@ -48,6 +50,7 @@ void lineage_advance(struct lineage *lineage)
 		memcpy(list->memo, lineage->server, sizeof(lineage->server));
 	}
 	lineage->phase = LINEAGE_SETTLED;
+	lineage->settled_ms = monotonic_ms();
 }
 
 static void open_mirrors(struct lineage *lineage, bool has_lost_data)
@@ -86,6 +89,12 @@ static void retry(struct lineage *lineage, const redisReply *reply)
 	timer_start(lineage->retry_timer, RETRY_MS);
 }
 
+/* For a reply to SMISMEMBER. */
+static bool has_member(const redisReply *reply, size_t index)
+{
+	return index < reply->elements && reply->element[index]->integer == 1;
+}
+
 static void on_descent(redisAsyncContext *context, void *answer, void *owner)
 {
 	const redisReply *reply = answer;
@@ -100,7 +109,7 @@ static void on_descent(redisAsyncContext *context, void *answer, void *owner)
 
 	bool is_same = strcmp(lineage->server, UNNAMED_SERVER) != 0 &&
 		       strcmp(lineage->server, last_server(lineage)) == 0;
-	open_mirrors(lineage, !is_same && reply->integer != 1);
+	open_mirrors(lineage, !is_same && !has_member(reply, 0) && !has_member(reply, 1));
 }
 
 static void on_info(redisAsyncContext *context, void *answer, void *owner)
@@ -118,8 +127,8 @@ static void on_info(redisAsyncContext *context, void *answer, void *owner)
 	const char *line = reply->type == REDIS_REPLY_STRING ? strstr(reply->str, "run_id:") : NULL;
 	if (!line || sscanf(line, "run_id:%40[0-9a-f]", lineage->server) != 1)
 		memcpy(lineage->server, UNNAMED_SERVER, sizeof(UNNAMED_SERVER));
-	redisAsyncCommand(context, on_descent, lineage, "SISMEMBER %s %s", lineage->key,
-			  last_server(lineage));
+	redisAsyncCommand(context, on_descent, lineage, "SMISMEMBER %s %s " ESTABLISHED,
+			  lineage->key, last_server(lineage));
 }
 
 void lineage_ask(struct lineage *lineage)
@@ -140,15 +149,19 @@ static void on_presence(redisAsyncContext *context, void *answer, void *owner)
 		return;
 	}
 	lineage->problem[0] = '\0';
-	if (reply->type == REDIS_REPLY_INTEGER && reply->integer == 0)
+	if (reply->type != REDIS_REPLY_ARRAY)
+		return;
+	if (!has_member(reply, 0))
 		record(lineage, lineage->server);
+	if (!has_member(reply, 1) && monotonic_ms() - lineage->settled_ms >= ESTABLISHED_AFTER_MS)
+		record(lineage, ESTABLISHED);
 }
 
 void lineage_renew(struct lineage *lineage)
 {
 	if (lineage->phase == LINEAGE_SETTLED && !lineage->forbidden)
 		redisAsyncCommand(lineage->connection->context, on_presence, lineage,
-				  "SISMEMBER %s %s", lineage->key, lineage->server);
+				  "SMISMEMBER %s %s " ESTABLISHED, lineage->key, lineage->server);
 }
 
 void lineage_connection_lost(struct lineage *lineage)

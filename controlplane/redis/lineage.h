@@ -2,7 +2,8 @@
  * Tells a Redis that has lost its data from one that was emptied on purpose. A set in Redis names
  * the server processes that its data has lived in, and the lists remember the last one that they
  * followed. If that is neither the present server nor in the set, the data did not come from it:
- * the lists then keep their entries, and write them back.
+ * the lists then keep their entries, and write them back. That ends once a box has followed the
+ * data for ten minutes and marked it as established: a box that comes later is the stale one.
  */
 #pragma once
 
@@ -24,6 +25,7 @@ struct lineage {
 
 	enum lineage_phase phase;
 	char server[SERVER_ID_BYTES];
+	int64_t settled_ms;
 	bool forbidden; /* to write the set, on this connection */
 	struct event *retry_timer;
 	char problem[REDIS_PROBLEM_BYTES];

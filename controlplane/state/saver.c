@@ -22,6 +22,8 @@ static void restore(void *context, const struct change *change, bool is_unwritte
 	change_apply(change, saver->list);
 	if (is_unwritten && saver->redis)
 		redis_sync_write(saver->redis, change);
+	else if (is_unwritten)
+		change_keep_for_redis(change, saver->list);
 }
 
 static void keep_file(struct saver *saver, const char *cause, const char *remedy)
@@ -84,6 +86,20 @@ static void copy_entry(struct saver *saver, const struct entry *entry, unsigned 
 				entry->banned_until_ms, is_unwritten);
 }
 
+/* See change_keep_for_redis. Only a removal, or a block and a ban together, pins both origins. */
+static void copy_without_redis(struct saver *saver, const struct entry *entry)
+{
+	unsigned owed = saver->list->memo[0] ? 0 : UINT8_MAX;
+
+	for (enum origin origin = 0; origin < MIRRORED_ORIGINS; origin++)
+		owed |= (unsigned)(entry->pins[origin] > 0) << origin;
+	if (entry->pins[ORIGIN_SET] && entry->pins[ORIGIN_BAN])
+		state_image_add(&saver->image, saver->list->id, CHANGE_REMOVE, entry_key(entry), 0,
+				true);
+	copy_entry(saver, entry, ~owed, false);
+	copy_entry(saver, entry, owed, true);
+}
+
 #define WAS_REMOVED (1u << MIRRORED_ORIGINS)
 
 static void note_unwritten(void *keys, const struct change *change, enum origin origin)
@@ -144,11 +160,14 @@ static void end_save(struct saver *saver, int error)
 	saver->rests_until_ms = monotonic_ms() + RETRY_MS;
 	if (saver->must_keep_file)
 		return;
-	snprintf(
-		saver->problem, sizeof(saver->problem),
-		"cannot save %.200s/%s: %s; a restart would lose changes that Redis does not have; "
-		"give control.state_dir room, and let the control plane's user write there",
-		saver->directory_path, saver->name, strerror(error));
+	snprintf(saver->problem, sizeof(saver->problem),
+		 "cannot save %.200s/%s: %s; a restart would lose changes that Redis does not "
+		 "have; %s",
+		 saver->directory_path, saver->name, strerror(error),
+		 error == ENOENT
+			 ? "control.state_dir was deleted, and only a restart makes it again"
+			 : "give control.state_dir room, and let the control plane's user write "
+			   "there");
 	if (is_news)
 		log_warning("%s", saver->problem);
 }
@@ -168,8 +187,12 @@ static void copy_slice(struct saver *saver)
 	const struct table *table = &saver->list->table;
 	uint32_t end = MIN(table->slot_count, saver->slot + SLOTS_PER_TURN);
 
-	for (; saver->slot < end; saver->slot++)
-		copy_entry(saver, table_at(table, saver->slot), UINT8_MAX, !saver->redis);
+	for (; saver->slot < end; saver->slot++) {
+		if (saver->redis)
+			copy_entry(saver, table_at(table, saver->slot), UINT8_MAX, false);
+		else
+			copy_without_redis(saver, table_at(table, saver->slot));
+	}
 	if (saver->slot < table->slot_count)
 		return;
 	if (saver->redis)

@@ -65,6 +65,32 @@ def test_a_cold_start_without_redis_has_its_lists_and_owes_it_the_cli_s_changes(
     assert (buy(lab, "last-item"), buy(lab, source=crowd(2))) == (ADMITTED, ADMITTED)
 
 
+def test_a_box_that_was_away_gives_redis_its_own_changes_and_nothing_stale(
+        lab, start_gateway, redis):
+    def flags_after_a_start():
+        gateway = start_gateway(**SALE, redis={"url": redis.url})
+        await_sync(gateway)
+        flags = sorted(gateway.report("soldout")["sold_out"])
+        gateway.stop()
+        assert flags == sorted(redis.call("SMEMBERS", "rushgate:soldout").split())
+        return flags
+
+    redis.call("SADD", "rushgate:soldout", "kept", "restocked-here", "restocked-there")
+    flags_after_a_start()
+    for command in ["restock", "restocked-here"], ["soldout", "flagged-here"]:
+        without_redis = start_gateway(**SALE)
+        assert without_redis.report(*command)["notes"] == []
+        without_redis.stop()
+    redis.call("SREM", "rushgate:soldout", "restocked-there")
+    assert flags_after_a_start() == ["flagged-here", "kept"]
+
+    # The next sale's Redis, which other boxes have long followed.
+    redis.stop()
+    redis.start().call("SADD", "rushgate:servers", "established")
+    redis.call("SADD", "rushgate:soldout", "new")
+    assert flags_after_a_start() == ["new"]
+
+
 def test_a_full_or_read_only_disk_is_reported_and_serving_goes_on(lab):
     """The disk is a small tmpfs that only this gateway sees."""
     state = lab.directory / "state"
@@ -101,7 +127,10 @@ def test_the_control_plane_runs_unprivileged_and_the_socket_is_its_group_s(lab, 
     as_root.stop()
 
     path = lab.directory / "run" / "control.sock"
-    gateway = start_gateway(**SALE, control={"user": "nobody", "group": "daemon", "socket": path})
+    listed = lab.write("list.txt", "# empty\n")
+    listed.chmod(0o600)
+    gateway = start_gateway(SALE["routes"], blacklist={"action": "refuse", "files": [listed]},
+                            control={"user": "nobody", "group": "daemon", "socket": path})
     assert "not saved" not in gateway.cli("soldout", "2").stdout
     for part in "controlplane", "dataplane":
         kill_and_await_successor(gateway, part)
@@ -109,7 +138,9 @@ def test_the_control_plane_runs_unprivileged_and_the_socket_is_its_group_s(lab, 
     assert gateway.status()["warnings"] == []
 
     gateway.config_path.chmod(0o600)
-    gateway.cli("reload")
+    listed.write_text(crowd(1))
+    gateway.process.send_signal(signal.SIGHUP)
+    await_status(lab, BLOCKED, "3", source=crowd(1))
     gateway.config_path.write_text(gateway.config_path.read_text().replace("nobody", "daemon"))
     assert "control.user needs a restart" in gateway.cli("reload", check=False).stderr
 
