@@ -168,7 +168,13 @@ void admit_weigh(const struct judge *judge, struct admit_workspace *workspace,
 		refuse(prepared, REPLY_SOLD_OUT);
 }
 
-void admit_prefetch(const struct judge *judge, const struct admit_case *prepared)
+void admit_prefetch_item(const struct judge *judge, const struct admit_case *prepared)
+{
+	if (prepared->has_item)
+		lists_prefetch_item(judge->lists, prepared->item);
+}
+
+void admit_prefetch_buckets(const struct judge *judge, const struct admit_case *prepared)
 {
 	for (unsigned i = 0; i < prepared->bucket_count; i++)
 		buckets_prefetch(&judge->buckets, prepared->buckets[i].key);
@@ -193,7 +199,8 @@ ONE_PIECE struct ruling admit(struct judge *judge, struct admit_workspace *works
 	admit_route(judge, workspace, request, &prepared);
 	if (prepared.ruling.kind != RULING_REFUSE)
 		claim_buckets(judge, workspace, request, &prepared);
-	admit_prefetch(judge, &prepared);
+	admit_prefetch_item(judge, &prepared);
+	admit_prefetch_buckets(judge, &prepared);
 	if (prepared.ruling.kind != RULING_REFUSE && is_sold_out(judge, &prepared))
 		refuse(&prepared, REPLY_SOLD_OUT);
 	return admit_decide(judge, workspace, &prepared, mode, now_ns);

@@ -85,14 +85,15 @@ struct ruling admit(struct judge *judge, struct admit_workspace *workspace,
 		    const struct admit_request *request, enum admit_mode mode, uint64_t now_ns);
 
 /*
- * The same in four steps. Taken for a whole burst at a time, each finds in the cache what the one
- * before it has asked memory for.
+ * The same in steps, each to be taken for a whole burst. A prefetch that misses the TLB holds up
+ * what follows it, so only those in a loop of their own overlap.
  */
 void admit_route(const struct judge *judge, struct admit_workspace *workspace,
 		 const struct admit_request *request, struct admit_case *prepared);
+void admit_prefetch_item(const struct judge *judge, const struct admit_case *prepared);
 void admit_weigh(const struct judge *judge, struct admit_workspace *workspace,
 		 const struct admit_request *request, struct admit_case *prepared);
-void admit_prefetch(const struct judge *judge, const struct admit_case *prepared);
+void admit_prefetch_buckets(const struct judge *judge, const struct admit_case *prepared);
 struct ruling admit_decide(struct judge *judge, struct admit_workspace *workspace,
 			   const struct admit_case *prepared, enum admit_mode mode,
 			   uint64_t now_ns);

@@ -223,11 +223,12 @@ uint64_t lists_block_which(const struct lists *lists, const struct address *cons
 
 uint64_t lists_item_key(const struct lists *lists, struct span item)
 {
-	const struct edition *edition = lists->by_id[LIST_SOLD_OUT].live;
-	uint64_t key = fingerprint_text(&lists->key, item);
+	return fingerprint_text(&lists->key, item);
+}
 
-	key_set_prefetch(&edition->singles, key);
-	return key;
+void lists_prefetch_item(const struct lists *lists, uint64_t item_key)
+{
+	key_set_prefetch(&lists->by_id[LIST_SOLD_OUT].live->singles, item_key);
 }
 
 bool lists_sold_out(const struct lists *lists, uint64_t item_key)

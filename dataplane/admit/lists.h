@@ -22,8 +22,9 @@ bool lists_blocks(const struct lists *lists, const struct address *address);
 uint64_t lists_block_which(const struct lists *lists, const struct address *const *addresses,
 			   unsigned count, bool expects_most);
 bool lists_allows(const struct lists *lists, const struct address *address);
-/* Stands for the item in any table. Making it starts to fetch what lists_sold_out will read. */
+/* Stands for the item in any table. */
 uint64_t lists_item_key(const struct lists *lists, struct span item);
+void lists_prefetch_item(const struct lists *lists, uint64_t item_key);
 bool lists_sold_out(const struct lists *lists, uint64_t item_key);
 
 enum list_edit {

@@ -145,10 +145,12 @@ void door_prefetch(const struct door *door, const struct visit *visit)
 void door_weigh(struct door *door, struct visit *const *visits, unsigned count)
 {
 	for (unsigned i = 0; i < count; i++)
+		admit_prefetch_item(door->judge, &visits[i]->request);
+	for (unsigned i = 0; i < count; i++)
 		admit_weigh(door->judge, door->workspace, &visits[i]->question,
 			    &visits[i]->request);
 	for (unsigned i = 0; i < count; i++)
-		admit_prefetch(door->judge, &visits[i]->request);
+		admit_prefetch_buckets(door->judge, &visits[i]->request);
 }
 
 OUT_OF_LINE static void examine_late(struct door *door, struct visit *visit)
