@@ -300,8 +300,8 @@ void redis_sync_visit_pending(const struct redis_sync *sync, enum list_id list,
 
 	FOR_EACH_MIRROR (mirror, sync)
 		if (mirror->list->id == list)
-			STAILQ_FOREACH(write, &mirror->writes, in_mirror)
-	visit(context, &write->change, mirror->origin);
+			STAILQ_FOREACH (write, &mirror->writes, in_mirror)
+				visit(context, &write->change, mirror->origin);
 }
 
 bool redis_sync_has_room(const struct redis_sync *sync)
