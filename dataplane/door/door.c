@@ -222,19 +222,24 @@ enum door_outcome door_decide(struct door *door, struct visit *visit)
 	if (UNLIKELY(!visit->is_examined))
 		examine_late(door, visit);
 
+	if (is_first_data(visit) && receive_first_data(door, visit) == DOOR_HANDLED)
+		return DOOR_HANDLED;
+	/*
+	 * The client has our whole reply, so the rest of its body and its FIN can go. One such
+	 * segment in 2^24 passes for a cookie, and must still open nothing.
+	 */
+	if (spent_is_acknowledged(&door->spent->refused, visit->flow_hash, segment->acknowledgement,
+				  door->network->now_ns))
+		return wants_answer ? acknowledge(visit, segment_end(segment), 0) : DOOR_HANDLED;
 	if (is_first_data(visit))
-		return receive_first_data(door, visit);
+		return DOOR_WANTS_CONNECTION;
+
 	/* The handshake's own ACK, or the FIN of a connection that was never used. */
 	if (visit->stream_offset == 0)
 		return wants_answer ? acknowledge(visit, segment_end(segment), SEGMENT_FIN)
 				    : DOOR_HANDLED;
 	if (visit->stream_offset == COOKIE_OFFSET_PROBE)
 		return acknowledge(visit, segment->sequence + 1, 0);
-
-	/* The client has our whole reply, so the rest of its body and its FIN can go. */
-	if (spent_is_acknowledged(&door->spent->refused, visit->flow_hash, segment->acknowledgement,
-				  door->network->now_ns))
-		return wants_answer ? acknowledge(visit, segment_end(segment), 0) : DOOR_HANDLED;
 
 	/* Silence makes the client send its first segment again, which repairs either loss. */
 	if (visit->stream_offset <= DOOR_WINDOW && !missed_our_reset(door, visit)) {

@@ -258,6 +258,50 @@ static void a_client_that_picks_its_cookies_cannot_grow_one_chain(void **state)
 	assert_int_equal(drops(SPENT_COOKIE), 6);
 }
 
+static struct peer client_refused_with_body_of(size_t length)
+{
+	BEGIN(.top_keys = text("responses: {sold_out: {body: %s}}", filler(length)));
+	struct peer client = client_asking(SOLD_OUT);
+
+	assert_status(&client, 410);
+	return client;
+}
+
+/*
+ * What acknowledges a refusal passes for a fresh cookie once in 2^24. After a refusal that leaves
+ * the clear bits as they were, the client can tell with which sequence number.
+ */
+static struct peer refused_client_that_looks_new(void)
+{
+	struct peer client = client_refused_with_body_of(500);
+	uint8_t excess = (uint8_t)(client.expected - 1 - client.box_first);
+
+	client = client_refused_with_body_of(500 - excess);
+	client.next = client.first + 1 + cookie_unseal(0, client.expected - 1) -
+		      cookie_unseal(0, client.box_first);
+	return client;
+}
+
+static void a_refused_fin_that_passes_for_a_cookie_is_only_acknowledged(void **state)
+{
+	(void)state;
+	struct peer client = refused_client_that_looks_new();
+
+	peer_signal(&client, FIN | ACK);
+	assert_int_equal(expect(&client, ACK)->tcp.ack, client.next);
+}
+
+/* Promise 3: the client has seen its connection close, and will send this order on another. */
+static void an_order_behind_a_refusal_that_passes_for_a_cookie_is_not_served(void **state)
+{
+	(void)state;
+	struct peer client = refused_client_that_looks_new();
+
+	peer_send(&client, POST("/buy/1"));
+	assert_no_server_called();
+	assert_int_equal(expect(&client, ACK)->tcp.ack, client.next);
+}
+
 static void a_cookie_lasts_into_the_next_epoch_and_no_longer(void **state)
 {
 	(void)state;
@@ -490,6 +534,8 @@ int main(void)
 		STORY(a_reused_port_is_a_new_client_and_the_old_one_is_still_known),
 		STORY(a_busy_port_is_refused_a_thousand_times_over),
 		STORY(a_client_that_picks_its_cookies_cannot_grow_one_chain),
+		STORY(a_refused_fin_that_passes_for_a_cookie_is_only_acknowledged),
+		STORY(an_order_behind_a_refusal_that_passes_for_a_cookie_is_not_served),
 		STORY(a_cookie_lasts_into_the_next_epoch_and_no_longer),
 		STORY(a_browser_probes_and_asks_fifty_seconds_later),
 		STORY(a_connection_that_was_never_used_closes_cleanly),
