@@ -39,6 +39,15 @@ def format_number(value: float) -> str:
     return f"{value:,.{decimals}f}"
 
 
+def format_figures(row: Json, contender: Json) -> list[str]:
+    """The median and any ratio. A near miss gets more digits, or it would read as its target."""
+    figures = [contender[name] for name in ("median", "ratio") if contender[name] is not None]
+    texts = list(map(format_number, figures))
+    if contender["met"] is False and texts[-1] == format_number(row["target"]["bound"]):
+        texts[-1] = f"{figures[-1]:,.5g}"
+    return [*texts, ""][:2]
+
+
 def format_verdict(row: Json, met: bool | None) -> str:
     if not (target := row["target"]) or met is None:
         return ""
@@ -62,9 +71,7 @@ def format_row(row: Json) -> str:
     lines = [[f"{row['title']} ({row['link']})", row["unit"], "ratio", "target", *headings]]
     for each in row["contenders"]:
         lines.append([each["name"] + (" †" if each["generator_limited"] else ""),
-                      format_number(each["median"]),
-                      "" if each["ratio"] is None else format_number(each["ratio"]),
-                      format_verdict(row, each["met"]),
+                      *format_figures(row, each), format_verdict(row, each["met"]),
                       *(format_number(median(each["details"][name]))
                         if name in each["details"] else "" for name in headings)])
     return format_grid(lines) + (f"\n\nThis proves little: {row['doubt']}." if row["doubt"] else "")

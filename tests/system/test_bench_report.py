@@ -46,6 +46,13 @@ def test_medians_are_compared_with_the_best_baseline():
         ["HAProxy", "75.0", "1.00", "", ""]]
 
 
+def test_a_near_miss_is_not_rounded_to_its_target():
+    served = Row("Buyers", "veth", "%", [Contender("Rushgate", [99.867])], target=at_least(99.9))
+    assert cells(format_row(describe_row(served)))[1] == ["Rushgate", "99.867", "≥ 99.9: MISSED"]
+    close = replace(REFUSALS, subjects=[Contender("Rushgate", [7.984e6])])
+    assert cells(format_row(describe_row(close)))[1][2:] == ["0.499", "≥ 0.5: MISSED"]
+
+
 def test_one_subject_that_misses_is_a_missed_row():
     assert format_summary(report_of(RATES, REFUSALS)) == (
         "1 of 2 targets are met. The others:\n\n- Proxied (veth): missed")
