@@ -50,7 +50,8 @@ def format_headline(report: Json) -> str:
     machine, plan = report["machine"], report["plan"]
     return (f"![The rates in the tables below, as bars]({CHART})\n\n"
             f"Measured on {machine['cpu']} ({machine['cpus']} CPUs), Linux {machine['kernel']}."
-            f"\nEach figure is the median of {plan['rounds']} samples.\n\n{format_summary(report)}")
+            f"\nFigures are medians of {plan['rounds']} samples, unless the method says otherwise."
+            f"\n\n{format_summary(report)}")
 
 
 def with_block(page: str, name: str, content: str) -> str:
