@@ -151,7 +151,9 @@ static bool is_own_header(const char *name, enum reply_kind kind)
 	for (size_t i = 0; i < ARRAY_LENGTH(own); i++)
 		if (strcasecmp(name, own[i]) == 0)
 			return true;
-	return kind == REPLY_RATE_LIMITED && strcasecmp(name, "Retry-After") == 0;
+	return (kind == REPLY_RATE_LIMITED || kind == REPLY_NOT_OPEN || kind == REPLY_UNLUCKY ||
+		kind == REPLY_BUSY) &&
+	       strcasecmp(name, "Retry-After") == 0;
 }
 
 static void read_header(const struct value *key, const struct value *value, void *target)
@@ -202,18 +204,13 @@ static void read_response(const struct value *value, void *first_reply)
 
 void read_responses(const struct value *value, void *unused)
 {
-	static const char *const reserved[] = {
-		"login_required", "not_open", "not_reserved", "limit_reached",
-		"bad_token",      "unlucky",  "busy"};
-	struct key keys[REPLY_COUNT + ARRAY_LENGTH(reserved) + 1] = {0};
+	struct key keys[REPLY_WORDED_COUNT + 1] = {0};
 	size_t count = 0;
 
 	(void)unused;
-	for (enum reply_kind kind = 0; kind < REPLY_COUNT; kind++)
+	for (enum reply_kind kind = 0; kind < REPLY_WORDED_COUNT; kind++)
 		if (count == 0 || strcmp(keys[count - 1].name, reply_descriptions[kind].name) != 0)
 			keys[count++] = (struct key){reply_descriptions[kind].name, read_response,
 						     .offset = kind * sizeof(struct policy_reply)};
-	for (size_t i = 0; i < ARRAY_LENGTH(reserved); i++)
-		keys[count++].name = reserved[i];
 	value_read_mapping(value, keys, policy_of(value)->replies);
 }

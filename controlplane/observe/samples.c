@@ -18,7 +18,7 @@ static void add_to_sketches(struct samples *samples, const struct sample *sample
 {
 	const struct decision *decision = &sample->decision;
 	struct address customer = address_customer(&decision->client);
-	bool is_refused = decision->verdict != VERDICT_ADMITTED;
+	bool is_refused = verdict_is_refusal(decision->verdict);
 
 	sketch_add(&samples->clients, (struct span){(const char *)&customer, sizeof(customer)},
 		   sample->weight, is_refused, sample->time_ns);

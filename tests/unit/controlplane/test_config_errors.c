@@ -42,7 +42,6 @@ static void later_versions_keys_are_never_ignored(void **state)
 		WITH("secret_file: s"),
 		WITH("redis: {url: 'redis://a', stock_key: s}"),
 		WITH("blacklist: {action: disguise}"),
-		WITH("responses: {not_open: {status: 403}}"),
 		WITH_POOLS("{name: shop, servers: '198.18.0.10:80', balance: hash_ip}"),
 		WITH_SERVICE("tls: {}"),
 		WITH_SERVICE("cors: "),
