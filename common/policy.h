@@ -5,6 +5,7 @@
 #pragma once
 
 #include "common/address.h"
+#include "common/policy_tls.h"
 #include "common/verdict.h"
 
 #define POLICY_MAX_SERVICES 32
@@ -104,6 +105,7 @@ struct policy_service {
 struct policy_listener {
 	struct socket_address address;
 	uint16_t service;
+	enum listener_protocol protocol;
 };
 
 struct policy_pool {

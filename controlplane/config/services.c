@@ -141,7 +141,7 @@ static void read_listener(const struct value *value, void *unused)
 				   "with the hosts of routes",
 				   value_text(value));
 	*POLICY_APPEND(value, listeners, listener_count, NULL) =
-		(struct policy_listener){address, policy->service_count};
+		(struct policy_listener){address, policy->service_count, PROTOCOL_HTTP};
 }
 
 static void read_listeners(const struct value *value, void *unused)

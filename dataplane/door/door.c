@@ -48,9 +48,11 @@ void door_answer_syns(struct door *door, struct visit *const *visits, unsigned c
 	COUNTER_ADD(door->network->counters->events[EVENT_SYNS_ANSWERED], answered);
 }
 
+/* Where bytes pass through, the server may speak first, so the handshake's ACK counts too. */
 static bool is_first_data(const struct visit *visit)
 {
-	return visit->stream_offset == 0 && visit->segment.payload_length > 0;
+	return visit->stream_offset == 0 &&
+	       (visit->segment.payload_length > 0 || UNLIKELY(visit->protocol == PROTOCOL_TCP));
 }
 
 static void prepare_case(struct door *door, struct visit *visit, const struct http_request *http,
@@ -99,7 +101,7 @@ OUT_OF_LINE ONE_PIECE static void read_request(struct door *door, struct visit *
 
 	/* A proxy's connection carries many clients' requests, so the door must not close it. */
 	http->is_head = false;
-	if (!visit->is_from_proxy)
+	if (!visit->is_from_proxy && visit->protocol == PROTOCOL_HTTP)
 		parse = http_parse_request(payload, door->policy->sizes.head_bytes, http);
 
 	visit->reply_style = HTTP_REPLY_CLOSE | (http->is_head ? HTTP_REPLY_WITHOUT_BODY : 0);
@@ -132,9 +134,10 @@ bool door_examine(struct door *door, struct visit *visit)
 	if (UNLIKELY(segment->flags & (SEGMENT_RST | SEGMENT_SYN)))
 		return true;
 	visit->is_examined = true;
-	if (is_first_data(visit))
-		read_request(door, visit);
-	return visit->stream_offset != 0 || segment_end(segment) != segment->sequence;
+	if (!is_first_data(visit))
+		return visit->stream_offset != 0 || segment_end(segment) != segment->sequence;
+	read_request(door, visit);
+	return true;
 }
 
 void door_prefetch(const struct door *door, const struct visit *visit)

@@ -55,7 +55,8 @@ struct visit {
 	const struct policy_service *service;
 	uint64_t flow_hash;
 	bool is_from_proxy;
-	bool is_blocked; /* by the lists */
+	bool is_blocked;  /* by the lists */
+	uint8_t protocol; /* enum listener_protocol */
 
 	/* The door's own notes. */
 	bool is_examined;

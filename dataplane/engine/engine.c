@@ -22,6 +22,7 @@ void engine_list_listeners(struct engine *engine, const struct settings *setting
 
 		listener->address = policy->listeners[i].address;
 		listener->service = &policy->services[policy->listeners[i].service];
+		listener->protocol = (uint8_t)policy->listeners[i].protocol;
 		listener->is_shared = true;
 		for (uint8_t port = 0; port < settings->port_count; port++)
 			if (port_settings_owns(&settings->ports[port], &listener->address.address))

@@ -8,7 +8,8 @@
 struct listener {
 	struct socket_address address;
 	const struct policy_service *service;
-	bool is_shared; /* with other boxes: not one of our own addresses */
+	bool is_shared;   /* with other boxes: not one of our own addresses */
+	uint8_t protocol; /* enum listener_protocol */
 };
 
 struct engine {

@@ -87,6 +87,7 @@ static bool find_service(struct engine *engine, struct visit *visit)
 
 	visit->is_blocked = visit->is_examined = visit->awaits_weighing = false;
 	visit->service = listener ? listener->service : NULL;
+	visit->protocol = listener ? listener->protocol : PROTOCOL_HTTP;
 	visit->is_from_proxy =
 		listener && policy_trusts(engine->policy, listener->service, &packet->flow.remote);
 	if (listener && listener->is_shared)

@@ -144,7 +144,8 @@ size_t http_forward_request(char *out, const struct http_request *request,
 	}
 	end = put_forwarded_for(finish_fields(&copier), head, origin);
 	if (!has_proto)
-		end = span_put(end, SPAN("X-Forwarded-Proto: http\r\n"));
+		end = span_put(end, origin->is_secure ? SPAN("X-Forwarded-Proto: https\r\n")
+						      : SPAN("X-Forwarded-Proto: http\r\n"));
 	if (head->upgrade)
 		end = span_put(end, WEBSOCKET_FIELDS);
 	if (UNLIKELY(http_body_may_go_unread(request)))

@@ -15,6 +15,7 @@ struct http_origin {
 	bool is_trusted;     /* keep what the request's own X-Forwarded-For and -Proto say */
 	struct socket_address listener; /* the Host of a request that names none */
 	struct span client_header; /* the service's: passes from a trusted peer, and no other */
+	bool is_secure;            /* the request came over TLS */
 };
 
 /*

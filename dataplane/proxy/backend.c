@@ -81,6 +81,7 @@ static bool send_head(struct proxy *proxy, struct session *session,
 	struct http_origin origin = {
 		.peer = session->peer,
 		.is_trusted = session->peer_is_trusted,
+		.is_secure = session_is_secure(session),
 		.listener = {session->tcp.flow.local, session->tcp.flow.local_port},
 		.client_header = policy_span(session_policy(proxy, session),
 					     session->service->client_header),

@@ -89,6 +89,7 @@ struct session {
 	struct upstream *upstream;
 	struct address peer; /* the connection's, or the one that its PROXY header names */
 	enum session_phase phase;
+	uint8_t protocol; /* enum listener_protocol, as it was when the connection opened */
 	bool peer_is_trusted;
 	bool has_admitted;
 	bool owes_reply; /* an admitted request's reply has not all been acknowledged */
@@ -111,6 +112,11 @@ struct session {
 	uint64_t waiting_since_ns;
 	struct pace pace;
 };
+
+static inline bool session_is_secure(const struct session *session)
+{
+	return session->protocol == PROTOCOL_TLS;
+}
 
 /* On both legs. */
 static inline uint32_t session_buffers_held(const struct session *session)
