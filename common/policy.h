@@ -37,6 +37,8 @@ struct policy_range {
 	uint16_t count;
 };
 
+#include "common/policy_rules.h"
+
 enum source_kind {
 	SOURCE_QUERY,
 	SOURCE_COOKIE,
@@ -82,6 +84,7 @@ struct policy_route {
 	enum item_format item_format;
 	uint16_t pool;
 	bool ignores_sold_out;
+	struct route_rules rules;
 };
 
 /* Where a trusted proxy names the client it speaks for. */
@@ -99,6 +102,7 @@ struct policy_service {
 	struct policy_range trusted_proxies;
 	enum client_naming client_naming;
 	struct policy_text client_header;
+	struct service_rules rules;
 	bool dry_run;
 };
 
@@ -122,6 +126,7 @@ struct policy_reply {
 enum blacklist_action {
 	BLACKLIST_DROP,
 	BLACKLIST_REFUSE,
+	BLACKLIST_DISGUISE,
 };
 
 /* Keys under `timeouts`, with their defaults in milliseconds. */
@@ -162,6 +167,7 @@ struct policy {
 	enum blacklist_action blacklist_action;
 	struct policy_timeouts timeouts;
 	struct policy_sizes sizes;
+	struct policy_rules rules;
 	struct policy_reply replies[REPLY_COUNT];
 	/* The built-in ones, which fit any segment: for when a long reply can get no connection. */
 	struct policy_reply short_replies[REPLY_COUNT];

@@ -10,6 +10,7 @@
 #include "common/log.h"
 #include "observer.h"
 #include "port/dpdk.h"
+#include "unix_time.h"
 #include "xdp/kernel_lists.h"
 #include "xdp/xdp.h"
 
@@ -39,6 +40,7 @@ static bool create_tables(struct box *box)
 	box->judge = judge_create(box->policy, box->lists, sizes->buckets, &key);
 	if (!box->judge)
 		return false;
+	unix_time_follow(box->judge);
 
 	struct engine_settings engine = {
 		.settings = &box->settings,
@@ -253,6 +255,8 @@ static void leave_if_outdated(const struct box *box)
 
 void box_watch(struct box *box)
 {
+	if (box->judge)
+		unix_time_follow(box->judge);
 	observer_expire(box);
 	clear_up_after_reloads(box);
 	if (!box->serving || now_ms() - box->watched_at_ms < BOX_WATCH_INTERVAL_MS)

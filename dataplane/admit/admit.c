@@ -14,6 +14,7 @@ struct judge *judge_create(const struct policy *policy, const struct lists *list
 	judge->lists = lists;
 	hash_key_derive(&judge->key, key, "judge");
 	limiter_init(&judge->limiter, policy, &judge->key);
+	rulebook_init(&judge->rules, policy, &judge->key);
 	if (router_init(&judge->router, policy, &judge->key) &&
 	    buckets_init(&judge->buckets, bucket_capacity))
 		return judge;
@@ -24,6 +25,22 @@ struct judge *judge_create(const struct policy *policy, const struct lists *list
 uint64_t judge_live_buckets(const struct judge *judge, uint64_t now_ns)
 {
 	return buckets_estimate_live(&judge->buckets, now_ns);
+}
+
+void judge_set_unix_offset(struct judge *judge, int64_t offset_ns)
+{
+	judge->rules.unix_offset_ns = offset_ns;
+}
+
+int64_t judge_unix_offset_ns(const struct judge *judge)
+{
+	return judge->rules.unix_offset_ns;
+}
+
+void judge_set_pool_busy(struct judge *judge, uint16_t pool, bool is_busy)
+{
+	if (judge->rules.pool_is_busy[pool] != is_busy)
+		judge->rules.pool_is_busy[pool] = is_busy;
 }
 
 /* False if there is none. */
@@ -62,6 +79,7 @@ struct judge *judge_succeed(struct judge *former, const struct succession *succe
 		return NULL;
 	}
 	limiter_succeed(&judge->limiter, &former->limiter, succession, &judge->key);
+	rulebook_succeed(&judge->rules, &former->rules, succession, &judge->key);
 	judge->buckets = former->buckets;
 	judge->buckets.changes = NULL;
 	if (note_changed_limits(judge, succession))

@@ -26,6 +26,15 @@ void judge_destroy(struct judge *judge);
 /* See buckets_estimate_live. */
 uint64_t judge_live_buckets(const struct judge *judge, uint64_t now_ns);
 
+/* Unix time less the `now_ns` that the judge is given; at first 0. A successor inherits it. */
+void judge_set_unix_offset(struct judge *judge, int64_t offset_ns);
+int64_t judge_unix_offset_ns(const struct judge *judge);
+/*
+ * For tokens that are demanded `when: busy`. It holds for the whole box, and a successor inherits
+ * it. Any thread may call this, and as often as it likes: only a change is written.
+ */
+void judge_set_pool_busy(struct judge *judge, uint16_t pool, bool is_busy);
+
 /* Events such as skipped limits go to `counters`. Requests are for the caller to count. */
 struct admit_workspace *admit_workspace_create(struct counters *counters);
 void admit_workspace_destroy(struct admit_workspace *workspace);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "admit/limiter.h"
+#include "admit/rulebook.h"
 
 /* The path, the item, and the two values that a lookup compares, each at its largest. */
 #define SCRATCH_BYTES (2 * (POLICY_MAX_HEAD_BYTES + POLICY_MAX_INSPECTED_BODY_BYTES))
@@ -15,16 +16,35 @@ struct judge {
 	struct limiter limiter;
 	struct bucket_changes changes;
 	bool has_successor;
+	struct rulebook rules;
 };
 
 struct admit_workspace {
 	struct counters *counters;
+	uint64_t tokens_minted;
 	char scratch[SCRATCH_BYTES];
 };
 
 static inline struct http_scratch workspace_scratch(struct admit_workspace *workspace)
 {
 	return (struct http_scratch){.bytes = workspace->scratch, .capacity = SCRATCH_BYTES};
+}
+
+static inline int64_t judge_unix_ns(const struct judge *judge, uint64_t now_ns)
+{
+	return (int64_t)now_ns +
+	       atomic_load_explicit(&judge->rules.unix_offset_ns, memory_order_relaxed);
+}
+
+static inline int64_t judge_unix_s(const struct judge *judge, uint64_t now_ns)
+{
+	return judge_unix_ns(judge, now_ns) / (int64_t)NS_PER_S;
+}
+
+static inline const struct keyring *judge_user_keyring(const struct judge *judge,
+						       const struct policy_service *service)
+{
+	return &judge->rules.user_keyrings[service - judge->policy->services];
 }
 
 /* Returns `so_far` if every claim can be met, and spends them if that is an admission. */

@@ -173,3 +173,27 @@ struct key key_read(const struct key_reader *reader, struct policy_range sources
 	key.awaits_body = body_uses & BODY_AWAITED;
 	return key;
 }
+
+struct key_text key_read_text(const struct key_reader *reader, struct policy_range sources)
+{
+	struct key_text key = {.state = KEY_ABSENT, .text = SPAN("")};
+	unsigned body_uses = 0;
+
+	for (unsigned i = 0; i < sources.count && key.state != KEY_INVALID; i++) {
+		size_t scratch_used = reader->scratch->used;
+		struct span text = SPAN("");
+
+		if (read_source(reader, sources.first + i, &text, &body_uses) == HTTP_AMBIGUOUS) {
+			key.state = KEY_INVALID;
+		} else if (key.state == KEY_FOUND) {
+			if (text.length > 0 && !span_equal(key.text, text))
+				key.state = KEY_INVALID;
+			reader->scratch->used = scratch_used;
+		} else if (text.length > 0) {
+			key.state = KEY_FOUND;
+			key.text = text;
+		}
+	}
+	key.awaits_body = body_uses & BODY_AWAITED;
+	return key;
+}

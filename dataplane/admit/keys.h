@@ -31,6 +31,12 @@ struct key {
 	uint64_t fingerprint;
 };
 
+struct key_text {
+	enum key_state state;
+	bool awaits_body;
+	struct span text; /* borrows the request or the scratch */
+};
+
 /* The one spelling of an item, which may take room in `scratch`. Empty if it is no item. */
 struct span item_canonical(enum item_format format, struct span text, struct http_scratch *scratch);
 
@@ -40,3 +46,4 @@ void item_read(const struct key_reader *reader, const struct policy_route *route
 
 /* `sources` are of the named kinds. */
 struct key key_read(const struct key_reader *reader, struct policy_range sources);
+struct key_text key_read_text(const struct key_reader *reader, struct policy_range sources);
