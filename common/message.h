@@ -11,20 +11,48 @@
 
 #include "common/counters.h"
 #include "common/settings.h"
+#include "common/span.h"
+#include "common/stock.h"
 #include "common/warnings.h"
 
 #define MESSAGE_VERSION 1
 #define MESSAGE_MAX_BYTES (32u << 20)
 #define MESSAGE_PROBLEM_BYTES 512
+#define MESSAGE_MAX_TEXT_BYTES UINT8_MAX /* of an item or a user */
+#define MESSAGE_MAX_BANS 1024
 
-/* Entries of the first two are `struct prefix` without host bits. An item is a length byte and
- * text. */
+/* With the form of an entry. A text is a length byte and that many bytes. */
 enum list_id {
-	LIST_BLACKLIST,
-	LIST_ALLOWLIST,
-	LIST_SOLD_OUT,
+	LIST_BLACKLIST,     /* `struct prefix` without host bits */
+	LIST_ALLOWLIST,     /* the same */
+	LIST_SOLD_OUT,      /* a text: the item */
+	LIST_BLOCKED_USERS, /* a text: the user */
+	LIST_RESERVED,      /* two texts: the item and the user */
+	LIST_BOUGHT,        /* the same */
+	LIST_STOCK,         /* two texts: the item and a big-endian slot; then uint32_t units */
 	LIST_COUNT
 };
+
+static inline bool list_holds_prefixes(enum list_id list)
+{
+	return list == LIST_BLACKLIST || list == LIST_ALLOWLIST;
+}
+
+/* Those that have two texts for a key. They come from the shop alone, a Redis key for each item. */
+static inline bool list_is_per_item(enum list_id list)
+{
+	return list >= LIST_RESERVED;
+}
+
+/* Takes a text from the front of `rest`. False if it is cut short. */
+static inline bool message_take_text(struct span *rest, struct span *text)
+{
+	if (rest->length == 0 || rest->length <= (uint8_t)rest->data[0])
+		return false;
+	*text = (struct span){rest->data + 1, (uint8_t)rest->data[0]};
+	*rest = span_after(*rest, 1 + text->length);
+	return true;
+}
 
 enum message_type {
 	/* `struct settings`, then `struct policy`. A running dataplane keeps its own settings. */
@@ -56,6 +84,16 @@ enum message_type {
 	MESSAGE_SAMPLES,
 	MESSAGE_CAPTURE,
 	MESSAGE_FRAMES,
+	MESSAGE_STOCK_RULES, /* `struct stock_rules` */
+	MESSAGE_GET_BANS,
+	MESSAGE_BANS, /* each `struct ban` that the judge has decided since the last answer */
+};
+
+struct ban {
+	uint64_t duration_ms;
+	struct prefix prefix; /* unless there is a user */
+	uint8_t user_length;
+	char user[MESSAGE_MAX_TEXT_BYTES];
 };
 
 struct reload_outcome {
@@ -93,6 +131,7 @@ struct dataplane_state {
 	bool hugepages;
 	struct port_state ports[SETTINGS_MAX_PORTS];
 	struct list_state lists[LIST_COUNT];
+	uint64_t dropped_bans; /* that found their queue full */
 	uint64_t live_buckets; /* an estimate */
 	struct warnings warnings;
 };

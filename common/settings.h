@@ -66,6 +66,10 @@ struct port_settings {
 	X(blacklist_cidrs, 250000, 16, 20000000)              \
 	X(allowlist_entries, 65536, 16, 20000000)             \
 	X(sold_out_items, 100000, 16, 20000000)               \
+	X(blocked_users, 250000, 16, 20000000)                \
+	X(reservations, 2000000, 16, 200000000)               \
+	X(purchases, 1000000, 16, 200000000)                  \
+	X(stock_keys, 100000, 16, 20000000)                   \
 	X(buckets, 2000000, 16, 200000000)                    \
 	X(refusals_per_second, 500000, 1, 100000000)          \
 	X(admitted_connections_per_second, 20000, 1, 5000000) \

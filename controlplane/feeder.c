@@ -9,6 +9,10 @@ const char *const list_size_settings[LIST_COUNT] = {
 	[LIST_BLACKLIST] = "dataplane.tables.blacklist_addresses or blacklist_cidrs",
 	[LIST_ALLOWLIST] = "dataplane.tables.allowlist_entries",
 	[LIST_SOLD_OUT] = "dataplane.tables.sold_out_items",
+	[LIST_BLOCKED_USERS] = "dataplane.tables.blocked_users",
+	[LIST_RESERVED] = "dataplane.tables.reservations",
+	[LIST_BOUGHT] = "dataplane.tables.purchases",
+	[LIST_STOCK] = "dataplane.tables.stock_keys",
 };
 
 static void send_delta(void *context, const struct list *list, struct span key, bool present)

@@ -211,7 +211,7 @@ void box_release(struct box *box)
 
 static struct kernel_lists *kernel_copy_of(const struct box *box, enum list_id list)
 {
-	return list == LIST_SOLD_OUT ? NULL : box->driver->kernel_lists;
+	return list_holds_prefixes(list) ? box->driver->kernel_lists : NULL;
 }
 
 void box_edit_prefix(struct box *box, enum list_id list, enum list_edit edit,

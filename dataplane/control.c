@@ -1,5 +1,6 @@
 #include "control.h"
 
+#include <endian.h>
 #include <errno.h>
 #include <poll.h>
 #include <stdlib.h>
@@ -130,20 +131,44 @@ static enum outcome edit_prefixes(struct box *box, enum list_id list, enum list_
 	return CARRY_ON;
 }
 
-static enum outcome edit_items(struct lists *lists, enum list_id list, enum list_edit edit,
+/* An entry of a list that does not hold prefixes. */
+struct text_entry {
+	struct span first, second;
+	uint64_t slot;
+	uint32_t units;
+};
+
+static bool take_entry(enum list_id list, struct span *rest, struct text_entry *entry)
+{
+	if (!message_take_text(rest, &entry->first) ||
+	    (list_is_per_item(list) && !message_take_text(rest, &entry->second)))
+		return false;
+	if (list != LIST_STOCK)
+		return true;
+	if (entry->second.length != sizeof(entry->slot) || rest->length < sizeof(entry->units))
+		return false;
+	memcpy(&entry->slot, entry->second.data, sizeof(entry->slot));
+	entry->slot = be64toh(entry->slot);
+	memcpy(&entry->units, rest->data, sizeof(entry->units));
+	*rest = span_after(*rest, sizeof(entry->units));
+	return true;
+}
+
+static enum outcome edit_texts(struct lists *lists, enum list_id list, enum list_edit edit,
 			       struct span body)
 {
-	size_t end = 0;
+	struct text_entry entry = {0};
 
-	while (end < body.length)
-		end += 1 + (uint8_t)body.data[end];
-	if (end != body.length)
-		return BAD_MESSAGE;
-	while (body.length > 0) {
-		struct span item = {body.data + 1, (uint8_t)body.data[0]};
-
-		lists_edit_item(lists, list, edit, item);
-		body = span_after(body, 1 + item.length);
+	for (struct span rest = body; rest.length > 0;)
+		if (!take_entry(list, &rest, &entry))
+			return BAD_MESSAGE;
+	while (take_entry(list, &body, &entry)) {
+		if (list == LIST_STOCK)
+			lists_edit_stock(lists, edit, entry.first, entry.slot, entry.units);
+		else if (list_is_per_item(list))
+			lists_edit_pair(lists, list, edit, entry.first, entry.second);
+		else
+			lists_edit_item(lists, list, edit, entry.first);
 	}
 	return CARRY_ON;
 }
@@ -152,9 +177,9 @@ static enum outcome edit_items(struct lists *lists, enum list_id list, enum list
 static enum outcome edit_list(struct box *box, enum list_id list, enum list_edit edit,
 			      struct span body)
 {
-	if (list == LIST_SOLD_OUT)
-		return edit_items(box->lists, list, edit, body);
-	return edit_prefixes(box, list, edit, body);
+	if (list_holds_prefixes(list))
+		return edit_prefixes(box, list, edit, body);
+	return edit_texts(box->lists, list, edit, body);
 }
 
 static enum outcome apply_delta(const struct peer *peer, enum list_id list, bool adds,
@@ -191,6 +216,29 @@ static enum outcome handle_list_message(struct peer *peer, enum message_type typ
 	return BAD_MESSAGE;
 }
 
+static enum outcome set_stock_rules(struct box *box, struct span body)
+{
+	struct stock_rules rules;
+
+	if (!box->policy || body.length != sizeof(rules) ||
+	    (uint8_t)body.data[offsetof(struct stock_rules, missing_is_sold_out)] > 1)
+		return BAD_MESSAGE;
+	memcpy(&rules, body.data, sizeof(rules));
+	lists_set_stock_rules(box->lists, &rules);
+	return CARRY_ON;
+}
+
+static enum outcome answer_bans(const struct peer *peer)
+{
+	static struct ban bans[MESSAGE_MAX_BANS];
+	uint32_t count = 0;
+
+	while (peer->box->lists && count < ARRAY_LENGTH(bans) &&
+	       lists_take_ban(peer->box->lists, &bans[count]))
+		count++;
+	return answer(peer, MESSAGE_BANS, bans, count * sizeof(*bans));
+}
+
 static enum outcome serve(struct box *box)
 {
 	if (!box->policy)
@@ -205,6 +253,8 @@ static enum outcome answer_state(const struct peer *peer)
 	if (peer->box->serving)
 		crew_synchronize(peer->box->crew);
 	box_describe(peer->box, &state);
+	if (peer->box->lists)
+		state.dropped_bans = lists_dropped_bans(peer->box->lists);
 	return answer(peer, MESSAGE_STATE, &state, sizeof(state));
 }
 
@@ -247,6 +297,10 @@ static enum outcome handle(struct peer *peer, const struct message_header *heade
 		return body.length == 0 ? answer_state(peer) : BAD_MESSAGE;
 	case MESSAGE_GET_COUNTERS:
 		return body.length == 0 ? answer_counters(peer) : BAD_MESSAGE;
+	case MESSAGE_STOCK_RULES:
+		return set_stock_rules(peer->box, body);
+	case MESSAGE_GET_BANS:
+		return body.length == 0 ? answer_bans(peer) : BAD_MESSAGE;
 	default:
 		return BAD_MESSAGE;
 	}

@@ -3,9 +3,10 @@
 #define RUN_SLOTS 64 /* runs of slots are dealt out to the expiry groups in turn */
 
 const char *const list_names[LIST_COUNT] = {
-	[LIST_BLACKLIST] = "blacklist",
-	[LIST_ALLOWLIST] = "allowlist",
-	[LIST_SOLD_OUT] = "sold_out",
+	[LIST_BLACKLIST] = "blacklist", [LIST_ALLOWLIST] = "allowlist",
+	[LIST_SOLD_OUT] = "sold_out",   [LIST_BLOCKED_USERS] = "blocked_users",
+	[LIST_RESERVED] = "reserved",   [LIST_BOUGHT] = "bought",
+	[LIST_STOCK] = "stock",
 };
 
 const char *const origin_names[ORIGIN_COUNT] = {

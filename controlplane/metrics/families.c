@@ -160,6 +160,10 @@ static void expose_tables(struct exposition *exposition, const struct reading *r
 		/* Addresses and CIDRs each have that much room. */
 		TABLE(allowlist_entries, MAX(allowed->entries - allowed->cidrs, allowed->cidrs)),
 		TABLE(sold_out_items, lists[LIST_SOLD_OUT].entries),
+		TABLE(blocked_users, lists[LIST_BLOCKED_USERS].entries),
+		TABLE(reservations, lists[LIST_RESERVED].entries),
+		TABLE(purchases, lists[LIST_BOUGHT].entries),
+		TABLE(stock_keys, lists[LIST_STOCK].entries),
 		TABLE(buckets, reading->state->live_buckets),
 		TABLE(connections, gauges[GAUGE_CONNECTIONS]),
 		TABLE(unfinished_connections, gauges[GAUGE_UNFINISHED_CONNECTIONS]),

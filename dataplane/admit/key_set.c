@@ -2,31 +2,57 @@
 
 #include <immintrin.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "common/memory.h"
 
 _Static_assert(sizeof(struct key_line) == CACHE_LINE_BYTES, "a lookup reads one cache line");
 
+/* 4.75 keys a line: 13.5 bytes each, and few lines overflow even at capacity. */
+static struct key_set sized_for(uint32_t capacity)
+{
+	return (struct key_set){.line_count = (uint32_t)((uint64_t)capacity * 4 / 19 + 1),
+				.capacity = capacity};
+}
+
+static size_t bytes_of(const struct key_set *set)
+{
+	return set->line_count * sizeof(struct key_line);
+}
+
 bool key_set_init(struct key_set *set, uint32_t capacity)
 {
-	/* 4.75 keys a line: 13.5 bytes each, and few lines overflow even at capacity. */
-	uint32_t line_count = (uint32_t)((uint64_t)capacity * 4 / 19 + 1);
-
-	*set = (struct key_set){.lines = table_allocate(line_count, sizeof(struct key_line)),
-				.line_count = line_count,
-				.capacity = capacity};
+	*set = sized_for(capacity);
+	set->lines = table_allocate(set->line_count, sizeof(struct key_line));
 	return set->lines != NULL;
+}
+
+bool key_set_reserve(struct key_set *set, uint32_t capacity)
+{
+	*set = sized_for(capacity);
+
+	void *lines = mmap(NULL, bytes_of(set), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS,
+			   -1, 0);
+	if (lines == MAP_FAILED)
+		return false;
+	madvise(lines, bytes_of(set), MADV_HUGEPAGE);
+	set->lines = lines;
+	set->is_mapped = set->is_untouched = true;
+	return true;
 }
 
 void key_set_release(struct key_set *set)
 {
-	table_free(set->lines);
+	if (set->is_mapped)
+		munmap(set->lines, bytes_of(set));
+	else
+		table_free(set->lines);
 }
 
 void key_set_clear(struct key_set *set)
 {
 	if (set->count > 0)
-		memset(set->lines, 0, set->line_count * sizeof(struct key_line));
+		memset(set->lines, 0, bytes_of(set));
 	set->count = 0;
 }
 
@@ -96,6 +122,10 @@ bool key_set_contains(const struct key_set *set, uint64_t key)
 
 enum set_addition key_set_add(struct key_set *set, uint64_t key)
 {
+	/* All at once, so that no reader ever waits for a page. */
+	if (set->is_untouched)
+		memset(set->lines, 0, bytes_of(set));
+	set->is_untouched = false;
 	if (key_set_contains(set, key))
 		return SET_ALREADY_THERE;
 	if (set->count == set->capacity)

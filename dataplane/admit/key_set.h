@@ -21,6 +21,8 @@ struct key_set {
 	uint32_t line_count;
 	uint32_t capacity;
 	_Atomic uint32_t count;
+	bool is_mapped; /* by key_set_reserve */
+	bool is_untouched;
 };
 
 enum set_addition {
@@ -31,6 +33,8 @@ enum set_addition {
 
 /* False when memory is short. Releasing a zeroed set is harmless. */
 bool key_set_init(struct key_set *set, uint32_t capacity);
+/* The same for a large set that may never be used: it takes its pages at the first addition. */
+bool key_set_reserve(struct key_set *set, uint32_t capacity);
 void key_set_release(struct key_set *set);
 
 /* Only while nobody reads the set. */

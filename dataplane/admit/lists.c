@@ -1,6 +1,8 @@
 #include "admit/lists.h"
 
+#include "admit/ban_queue.h"
 #include "admit/fingerprint.h"
+#include "admit/level_table.h"
 #include "admit/prefix_set.h"
 #include "admit/sieve.h"
 #include "common/memory.h"
@@ -10,9 +12,10 @@ struct edition {
 	/* Rises between an addition and a removal. See edition_search. */
 	_Atomic uint32_t turns;
 	bool last_edit_added;
-	struct key_set singles; /* addresses or items */
+	struct key_set singles; /* addresses, items, users or pairs of these */
 	struct prefix_set cidrs;
 	struct sieve sieve; /* of both */
+	struct level_table levels;
 };
 
 struct list {
@@ -24,6 +27,9 @@ struct list {
 struct lists {
 	struct hash_key key;
 	uint64_t ipv4_secrets[2];
+	_Atomic uint64_t slot_mask;
+	atomic_bool missing_is_sold_out;
+	struct ban_queue *bans;
 	struct list by_id[LIST_COUNT];
 };
 
@@ -42,6 +48,21 @@ static bool list_init(struct list *list, uint32_t singles, uint32_t cidrs,
 	return true;
 }
 
+/* For the lists that many shops never use. */
+static bool list_reserve(struct list *list, uint32_t singles)
+{
+	list->live = &list->editions[0];
+	return key_set_reserve(&list->editions[0].singles, singles) &&
+	       key_set_reserve(&list->editions[1].singles, singles);
+}
+
+static bool list_init_levels(struct list *list, uint32_t keys)
+{
+	list->live = &list->editions[0];
+	return level_table_init(&list->editions[0].levels, keys) &&
+	       level_table_init(&list->editions[1].levels, keys);
+}
+
 struct lists *lists_create(const struct table_sizes *sizes, const struct hash_key *key)
 {
 	struct lists *lists = table_allocate(1, sizeof(*lists));
@@ -51,11 +72,17 @@ struct lists *lists_create(const struct table_sizes *sizes, const struct hash_ke
 	hash_key_derive(&lists->key, key, "lists");
 	for (size_t i = 0; i < ARRAY_LENGTH(lists->ipv4_secrets); i++)
 		lists->ipv4_secrets[i] = hash_bytes(key, i, "ipv4", 4) | 1;
-	if (list_init(&lists->by_id[LIST_BLACKLIST], sizes->blacklist_addresses,
+	lists->bans = table_allocate(1, sizeof(*lists->bans));
+	if (lists->bans &&
+	    list_init(&lists->by_id[LIST_BLACKLIST], sizes->blacklist_addresses,
 		      sizes->blacklist_cidrs, &lists->key) &&
 	    list_init(&lists->by_id[LIST_ALLOWLIST], sizes->allowlist_entries,
 		      sizes->allowlist_entries, &lists->key) &&
-	    list_init(&lists->by_id[LIST_SOLD_OUT], sizes->sold_out_items, 0, &lists->key))
+	    list_init(&lists->by_id[LIST_SOLD_OUT], sizes->sold_out_items, 0, &lists->key) &&
+	    list_reserve(&lists->by_id[LIST_BLOCKED_USERS], sizes->blocked_users) &&
+	    list_reserve(&lists->by_id[LIST_RESERVED], sizes->reservations) &&
+	    list_reserve(&lists->by_id[LIST_BOUGHT], sizes->purchases) &&
+	    list_init_levels(&lists->by_id[LIST_STOCK], sizes->stock_keys))
 		return lists;
 	lists_destroy(lists);
 	return NULL;
@@ -70,8 +97,10 @@ void lists_destroy(struct lists *lists)
 			key_set_release(&list->editions[i].singles);
 			prefix_set_release(&list->editions[i].cidrs);
 			sieve_release(&list->editions[i].sieve);
+			level_table_release(&list->editions[i].levels);
 		}
 	}
+	table_free(lists->bans);
 	table_free(lists);
 }
 
@@ -231,11 +260,93 @@ void lists_prefetch_item(const struct lists *lists, uint64_t item_key)
 	key_set_prefetch(&lists->by_id[LIST_SOLD_OUT].live->singles, item_key);
 }
 
+static inline bool holds(const struct lists *lists, enum list_id list, uint64_t key)
+{
+	const struct edition *edition = lists->by_id[list].live;
+
+	return has_singles(edition) && key_set_contains(&edition->singles, key);
+}
+
 bool lists_sold_out(const struct lists *lists, uint64_t item_key)
 {
-	const struct edition *edition = lists->by_id[LIST_SOLD_OUT].live;
+	return holds(lists, LIST_SOLD_OUT, item_key);
+}
 
-	return has_singles(edition) && key_set_contains(&edition->singles, item_key);
+uint64_t lists_user_key(const struct lists *lists, struct span user)
+{
+	return fingerprint_text(&lists->key, user);
+}
+
+bool lists_blocks_any_user(const struct lists *lists)
+{
+	return has_singles(lists->by_id[LIST_BLOCKED_USERS].live);
+}
+
+bool lists_blocks_user(const struct lists *lists, uint64_t user_key)
+{
+	return holds(lists, LIST_BLOCKED_USERS, user_key);
+}
+
+bool lists_reserved(const struct lists *lists, uint64_t item_key, uint64_t user_key)
+{
+	return holds(lists, LIST_RESERVED, fingerprint_join(item_key, user_key));
+}
+
+bool lists_bought(const struct lists *lists, uint64_t item_key, uint64_t user_key)
+{
+	return holds(lists, LIST_BOUGHT, fingerprint_join(item_key, user_key));
+}
+
+bool lists_know_any_stock(const struct lists *lists)
+{
+	return lists->by_id[LIST_STOCK].live->levels.count > 0 || lists->missing_is_sold_out;
+}
+
+struct stock_level lists_stock(const struct lists *lists, uint64_t item_key,
+			       int64_t opening_local_s)
+{
+	const struct level_table *levels = &lists->by_id[LIST_STOCK].live->levels;
+	uint64_t slot = lists->slot_mask;
+	uint32_t units;
+
+	if (slot && opening_local_s < 0)
+		return (struct stock_level){0};
+	if (slot)
+		slot &= slot_of_local_time((uint64_t)opening_local_s);
+	if (levels->count > 0 && level_table_get(levels, fingerprint_join(item_key, slot), &units))
+		return (struct stock_level){.is_known = true, .units = units};
+
+	bool is_sold_out = lists->missing_is_sold_out;
+	return (struct stock_level){.is_known = is_sold_out, .is_missing = is_sold_out};
+}
+
+bool lists_ban_address(const struct lists *lists, const struct address *client,
+		       uint64_t duration_ms)
+{
+	uint8_t length = address_is_ipv4(client) ? PREFIX_HOST_LENGTH : 64;
+	struct ban ban = {duration_ms, .prefix = {address_masked(client, length), length}};
+
+	return ban_queue_put(lists->bans, &ban);
+}
+
+bool lists_ban_user(const struct lists *lists, struct span user, uint64_t duration_ms)
+{
+	struct ban ban = {duration_ms, .user_length = (uint8_t)user.length};
+
+	if (user.length == 0 || user.length > sizeof(ban.user))
+		return false;
+	span_put(ban.user, user);
+	return ban_queue_put(lists->bans, &ban);
+}
+
+bool lists_take_ban(struct lists *lists, struct ban *ban)
+{
+	return ban_queue_take(lists->bans, ban);
+}
+
+uint64_t lists_dropped_bans(const struct lists *lists)
+{
+	return lists->bans->dropped;
 }
 
 static struct edition *spare_of(struct list *list)
@@ -289,13 +400,41 @@ void lists_edit_item(struct lists *lists, enum list_id list, enum list_edit edit
 	edit_single(&lists->by_id[list], edit, fingerprint_text(&lists->key, item));
 }
 
+void lists_edit_pair(struct lists *lists, enum list_id list, enum list_edit edit, struct span item,
+		     struct span user)
+{
+	edit_single(&lists->by_id[list], edit,
+		    fingerprint_join(lists_item_key(lists, item), lists_user_key(lists, user)));
+}
+
+void lists_edit_stock(struct lists *lists, enum list_edit edit, struct span item, uint64_t slot,
+		      uint32_t units)
+{
+	struct list *list = &lists->by_id[LIST_STOCK];
+	struct level_table *levels = &begin_edit(list, edit)->levels;
+	uint64_t key = fingerprint_join(lists_item_key(lists, item), slot);
+
+	if (list_edit_removes(edit))
+		level_table_remove(levels, key);
+	else if (!level_table_set(levels, key, units))
+		list->rejected++;
+}
+
+void lists_set_stock_rules(struct lists *lists, const struct stock_rules *rules)
+{
+	lists->slot_mask = rules->slot_mask;
+	lists->missing_is_sold_out = rules->missing_is_sold_out;
+}
+
 void lists_clear_spare(struct lists *lists, enum list_id list)
 {
 	struct edition *spare = spare_of(&lists->by_id[list]);
 
 	key_set_clear(&spare->singles);
 	prefix_set_clear(&spare->cidrs);
-	sieve_clear(&spare->sieve);
+	if (list_holds_prefixes(list))
+		sieve_clear(&spare->sieve);
+	level_table_clear(&spare->levels);
 }
 
 void lists_publish_spare(struct lists *lists, enum list_id list)
@@ -308,7 +447,8 @@ struct list_state lists_state(const struct lists *lists, enum list_id list)
 	const struct edition *live = lists->by_id[list].live;
 
 	return (struct list_state){
-		.entries = key_set_count(&live->singles) + key_set_count(&live->cidrs.prefixes),
+		.entries = key_set_count(&live->singles) + key_set_count(&live->cidrs.prefixes) +
+			   live->levels.count,
 		.cidrs = key_set_count(&live->cidrs.prefixes),
 		.rejected = lists->by_id[list].rejected,
 	};

@@ -1,7 +1,7 @@
 admit_needs = [dataplane_base, http, dependency('libcrypto')]
 admit_library = static_library('admit',
 	'admission.c', 'admit.c', 'buckets.c', 'dry_run.c', 'explain.c', 'keyring.c',
-	'key_set.c', 'keys.c', 'limiter.c', 'lists.c', 'pattern.c',
+	'key_set.c', 'keys.c', 'level_table.c', 'limiter.c', 'lists.c', 'pattern.c',
 	'prefix_set.c', 'router.c', 'sieve.c',
 	'rulebook.c', 'token.c', 'user.c',
 	dependencies: admit_needs)
