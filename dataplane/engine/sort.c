@@ -2,6 +2,7 @@
 #include "engine/internal.h"
 #include "net/arp.h"
 #include "net/icmp.h"
+#include "net/loopback.h"
 #include "net/ndp.h"
 #include "net/plain.h"
 
@@ -82,7 +83,7 @@ static bool find_service(struct engine *engine, struct visit *visit)
 	if (!listener && !engine_used_to_listen(engine, &packet->flow) &&
 	    !port_settings_owns(packet->interface->settings, &packet->flow.local))
 		return drop(engine, DROP_NOT_OURS);
-	if (UNLIKELY(!packet_is_answerable(packet)))
+	if (UNLIKELY(!packet_is_answerable(packet)) && !loopback_is_welcome(packet))
 		return drop(engine, DROP_BAD_SOURCE);
 
 	visit->is_blocked = visit->is_examined = visit->awaits_weighing = false;

@@ -39,6 +39,8 @@ struct port_traits {
 	uint8_t mac[MAC_BYTES];
 	bool checksum_offload;
 	bool steers_flows; /* RSS: it has a queue for each lcore, and a flow stays on one */
+
+	bool carries_loopback; /* see loopback.h */
 };
 
 /* A TCP conversation, seen from this box. Ports are in host byte order. */
