@@ -95,6 +95,8 @@ struct settings {
 	struct port_settings ports[SETTINGS_MAX_PORTS];
 	struct table_sizes tables;
 	struct port_range source_ports; /* zeros for the default: see settings_source_ports */
+	bool has_test_cookie_key;
+	uint8_t test_cookie_key[16];
 };
 
 /* The TCP ports that backend connections leave from. At least one for each lcore. */

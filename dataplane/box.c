@@ -8,6 +8,7 @@
 
 #include "budget.h"
 #include "common/log.h"
+#include "door/cookie.h"
 #include "observer.h"
 #include "port/dpdk.h"
 #include "unix_time.h"
@@ -94,6 +95,7 @@ static void renew_warnings(struct box *box)
 
 	box->watched_at_ms = now_ms();
 	box_count(box, &total);
+	cookie_warn_of_test_key(&box->settings, &found);
 	symptoms_warn(&box->symptoms, &total, box->watched_at_ms, &found);
 	if (box->driver->warn)
 		box->driver->warn(box->driver, &box->settings, box->policy, &found);

@@ -72,6 +72,22 @@ static void read_source_ports(const struct value *value, void *field)
 	*(struct port_range *)field = (struct port_range){first, last};
 }
 
+static void read_test_cookie_key(const struct value *value, void *target)
+{
+	struct settings *settings = target;
+	const char *text = value_text(value);
+	size_t digits = 2 * sizeof(settings->test_cookie_key);
+
+	if (strlen(text) != digits || strspn(text, "0123456789abcdefABCDEF") != digits)
+		value_fail(value,
+			   "\"%.80s\" is not %zu hexadecimal digits; give the key that the "
+			   "recordings were made with",
+			   text, digits);
+	for (size_t i = 0; i < sizeof(settings->test_cookie_key); i++)
+		sscanf(text + 2 * i, "%2hhx", &settings->test_cookie_key[i]);
+	settings->has_test_cookie_key = true;
+}
+
 static const struct key table_keys[] = {
 #define X(name, preset, low, high) \
 	{#name, read_uint32, offsetof(struct table_sizes, name), .least = (low), .most = (high)},
@@ -85,6 +101,7 @@ const struct key dataplane_keys[] = {
 	{"hugepages", read_hugepages, .offset = offsetof(struct settings, hugepages)},
 	{"idle", read_idle, .offset = offsetof(struct settings, idle)},
 	{"source_ports", read_source_ports, .offset = offsetof(struct settings, source_ports)},
+	{"test_cookie_key", .read = read_test_cookie_key},
 	{"tables", read_section, offsetof(struct settings, tables), .keys = table_keys},
 	{0},
 };

@@ -3,6 +3,21 @@
 #include "door/cookie_format.h"
 #include "net/spent.h"
 
+void cookie_adopt_test_key(struct hash_key *key, const struct settings *settings)
+{
+	if (settings->has_test_cookie_key)
+		hash_key_init(key, HASH_SIPHASH, settings->test_cookie_key);
+}
+
+void cookie_warn_of_test_key(const struct settings *settings, struct warnings *warnings)
+{
+	if (settings->has_test_cookie_key)
+		warnings_add(warnings,
+			     "`dataplane.test_cookie_key` is set, so SYN cookies never expire, and "
+			     "whoever knows it can speak from any address: remove it and restart "
+			     "before real traffic");
+}
+
 /* With a SipHash key, bpf/syn.h computes the same. */
 static uint32_t authenticate(const struct hash_key *key, const struct flow *flow, uint32_t clear,
 			     uint32_t epoch)

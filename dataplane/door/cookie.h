@@ -9,12 +9,24 @@
  */
 #pragma once
 
+#include "common/warnings.h"
+#include "net/network.h"
 #include "net/segment.h"
 
 #define COOKIE_OFFSET_MASK 0xffffff
 
 /* A keep-alive probe starts one before the stream. */
 #define COOKIE_OFFSET_PROBE COOKIE_OFFSET_MASK
+
+/* With `dataplane.test_cookie_key` the first epoch lasts for ever, so a recording stays valid. */
+static inline uint64_t cookie_clock_ns(const struct network *network)
+{
+	return UNLIKELY(network->settings->has_test_cookie_key) ? 0 : network->now_ns;
+}
+
+/* Replaces `key` by the test key, if there is one. It is for SipHash, which every driver has. */
+void cookie_adopt_test_key(struct hash_key *key, const struct settings *settings);
+void cookie_warn_of_test_key(const struct settings *settings, struct warnings *warnings);
 
 /* The client's MSS must be at least SEGMENT_DEFAULT_MSS. */
 uint32_t cookie_make(const struct hash_key *key, const struct flow *flow, uint32_t syn_sequence,

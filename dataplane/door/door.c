@@ -27,7 +27,7 @@ void door_answer_syns(struct door *door, struct visit *const *visits, unsigned c
 {
 	struct syn_options offers[DOOR_MOST_VISITS];
 	uint32_t cookies[DOOR_MOST_VISITS];
-	uint64_t now_ns = door->network->now_ns;
+	uint64_t now_ns = cookie_clock_ns(door->network);
 	unsigned answered = count;
 
 	for (unsigned i = 0; i < count; i++) {
@@ -116,7 +116,7 @@ OUT_OF_LINE ONE_PIECE static void read_request(struct door *door, struct visit *
 
 void door_read_cookies(const struct door *door, struct visit *const *visits, unsigned count)
 {
-	uint64_t now_ns = door->network->now_ns;
+	uint64_t now_ns = cookie_clock_ns(door->network);
 
 	for (unsigned i = 0; i < count; i++) {
 		struct visit *visit = visits[i];

@@ -1,4 +1,5 @@
 #include "common/memory.h"
+#include "door/cookie.h"
 #include "engine/internal.h"
 #include "net/resolver.h"
 
@@ -95,6 +96,7 @@ struct engine *engine_create(const struct engine_settings *settings)
 		engine->door.cookie_key = *settings->cookie_key;
 	else
 		hash_key_derive(&engine->door.cookie_key, settings->secret, "cookies");
+	cookie_adopt_test_key(&engine->door.cookie_key, settings->settings);
 
 	if (allocate_tables(engine, settings))
 		return engine;

@@ -59,6 +59,10 @@ void gate_plan(struct gate_rules *rules, const struct settings *settings)
 		.longest_frame = FRAME_ROOM_BYTES,
 	};
 	arc4random_buf(rules->cookie_key, sizeof(rules->cookie_key));
+	if (settings->has_test_cookie_key) {
+		memcpy(rules->cookie_key, settings->test_cookie_key, sizeof(rules->cookie_key));
+		rules->cookie_epoch_ns = NEVER_NS;
+	}
 	kernel_lists_plan(rules, &settings->tables);
 	for (unsigned i = 0; i < settings->port_count; i++)
 		plan_port(&rules->ports[i], &settings->ports[i]);

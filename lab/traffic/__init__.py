@@ -1,0 +1,1 @@
+"""Seeded recordings of floods and of a sale, with what a gateway must count for each."""
