@@ -47,6 +47,12 @@ static inline bool address_equal(const struct address *a, const struct address *
 	return a->halves[1] == b->halves[1] && a->halves[0] == b->halves[0];
 }
 
+static inline bool socket_address_equal(const struct socket_address *a,
+					const struct socket_address *b)
+{
+	return a->port == b->port && address_equal(&a->address, &b->address);
+}
+
 /* What limits count by: an IPv4 address, or the /64 that one IPv6 customer holds. */
 static inline struct address address_customer(const struct address *address)
 {

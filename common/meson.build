@@ -1,4 +1,5 @@
 common_library = static_library('common',
+	'pool_messages.c',
 	'address.c', 'counters.c', 'hash.c', 'log.c', 'memory.c', 'policy.c', 'server_counters.c', 'settings.c', 'succession.c',
 	'schedule.c',
 	'verdict.c',

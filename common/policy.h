@@ -37,6 +37,7 @@ struct policy_range {
 	uint16_t count;
 };
 
+#include "common/policy_pool.h"
 #include "common/policy_rules.h"
 
 enum source_kind {
@@ -83,6 +84,8 @@ struct policy_route {
 	struct policy_range limits;
 	enum item_format item_format;
 	uint16_t pool;
+	enum priority priority;
+	struct policy_hot hot;
 	bool ignores_sold_out;
 	struct route_rules rules;
 };
@@ -110,11 +113,6 @@ struct policy_listener {
 	struct socket_address address;
 	uint16_t service;
 	enum listener_protocol protocol;
-};
-
-struct policy_pool {
-	struct policy_text name;
-	struct policy_range servers; /* never empty */
 };
 
 /* `head` is the status line and header lines, each with its CRLF, but not the blank line. */
@@ -183,6 +181,7 @@ struct policy {
 	struct prefix proxies[POLICY_MAX_PROXIES];
 	struct policy_pool pools[POLICY_MAX_POOLS];
 	struct socket_address servers[POLICY_MAX_SERVERS];
+	uint16_t weights[POLICY_MAX_SERVERS];
 
 	uint32_t text_length;
 	char text[];

@@ -2,6 +2,7 @@
 dataplane_base = declare_dependency(include_directories: '.', dependencies: common)
 
 subdir('http')
+subdir('pool')
 subdir('admit')
 subdir('net')
 subdir('observe')

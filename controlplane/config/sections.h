@@ -1,6 +1,7 @@
 /* The parts of the configuration, each a row of a key table in another file. */
 #pragma once
 
+#include "controlplane/config/pools.h"
 #include "controlplane/config/values.h"
 
 /* machine.c, into a struct settings. */
@@ -18,10 +19,7 @@ void read_list_entries(const struct value *value, void *array);
 void read_list_files(const struct value *value, void *array);
 
 /* services.c, into the policy. */
-void read_pools(const struct value *value, void *unused);
 void read_services(const struct value *value, void *unused);
-/* A pool's name, into its uint16_t index. */
-void read_pool_choice(const struct value *value, void *index);
 
 /* A service while it is read. */
 struct service_draft {

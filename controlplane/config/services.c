@@ -1,106 +1,7 @@
-/* The `pools` and `services` sections. */
+/* The `services` section. */
 #include "controlplane/config/sections.h"
 
 #define DEFAULT_CLIENT_HEADER SPAN("X-Forwarded-For")
-
-static bool same_endpoint(const struct socket_address *a, const struct socket_address *b)
-{
-	return a->port == b->port && address_equal(&a->address, &b->address);
-}
-
-/* Returns pool_count when there is none. */
-static uint16_t find_pool(const struct policy *policy, const char *name)
-{
-	uint16_t index = 0;
-
-	while (index < policy->pool_count &&
-	       !span_equal(policy_span(policy, policy->pools[index].name), span_of(name)))
-		index++;
-	return index;
-}
-
-static void read_pool_name(const struct value *value, void *field)
-{
-	if (find_pool(policy_of(value), value_text(value)) < policy_of(value)->pool_count)
-		value_fail(value, "two pools are named \"%s\"; rename one", value_text(value));
-	read_name(value, field);
-}
-
-static void read_server(const struct value *value, void *target)
-{
-	const struct settings *settings = &value->reader->config->settings;
-	struct socket_address server = value_socket_address(value);
-	struct policy_range *servers = target;
-	const char *text = value_text(value);
-	struct next_hop hop;
-
-	if (address_is_ipv4(&server.address)
-		    ? server.address.bytes[12] == IN_LOOPBACKNET
-		    : IN6_IS_ADDR_LOOPBACK((const struct in6_addr *)server.address.bytes))
-		value_fail(value,
-			   "%s is a loopback address, which no port reaches; give the "
-			   "server's address on the network",
-			   text);
-	if (!settings_route(settings, &server.address, &hop))
-		value_fail(value,
-			   "no port reaches %s; give a port an address in its subnet, or a "
-			   "gateway of its family",
-			   text);
-	if (port_settings_owns(&settings->ports[hop.port], &server.address))
-		value_fail(value, "%s is Rushgate's own address; give the backend's", text);
-	for (unsigned i = 0; i < servers->count; i++)
-		if (same_endpoint(&policy_of(value)->servers[servers->first + i], &server))
-			value_fail(value, "%s is in the pool twice; keep one", text);
-	*POLICY_APPEND(value, servers, server_count, servers) = server;
-}
-
-static void read_servers(const struct value *value, void *range)
-{
-	value_each_of_some(value, read_server, range);
-}
-
-static void read_balance(const struct value *value, void *unused)
-{
-	(void)unused;
-	value_choice(value, CHOICES("round_robin"),
-		     CHOICES("least_requests", "hash_ip", "hash_user", "hash_item"));
-}
-
-static const struct key pool_keys[] = {
-	{"name", read_pool_name, offsetof(struct policy_pool, name), .required = "shop"},
-	{"servers", read_servers, offsetof(struct policy_pool, servers),
-	 .required = "[\"198.18.0.10:8080\"]"},
-	{"balance", .read = read_balance},
-	{0},
-};
-
-static void read_pool(const struct value *value, void *unused)
-{
-	struct policy_pool pool = {0};
-
-	(void)unused;
-	value_read_mapping(value, pool_keys, &pool);
-	*POLICY_APPEND(value, pools, pool_count, NULL) = pool;
-}
-
-void read_pools(const struct value *value, void *unused)
-{
-	value_each_of_some(value, read_pool, unused);
-}
-
-void read_pool_choice(const struct value *value, void *index)
-{
-	const struct policy *policy = policy_of(value);
-	struct span first = policy_span(policy, policy->pools[0].name);
-	uint16_t pool = find_pool(policy, value_text(value));
-
-	if (pool == policy->pool_count)
-		value_fail(value,
-			   "no pool is named \"%.80s\"; add it under pools, or name one that "
-			   "is there, such as \"%.*s\"",
-			   value_text(value), (int)first.length, first.data);
-	*(uint16_t *)index = pool;
-}
 
 static void read_service_name(const struct value *value, void *field)
 {
@@ -135,7 +36,7 @@ static void read_listener(const struct value *value, void *unused)
 			   "port's addresses",
 			   ipv4 ? "IPv4" : "IPv6", value_text(value));
 	for (unsigned i = 0; i < policy->listener_count; i++)
-		if (same_endpoint(&policy->listeners[i].address, &address))
+		if (socket_address_equal(&policy->listeners[i].address, &address))
 			value_fail(value,
 				   "%s is listened on twice; keep one, and tell sites apart "
 				   "with the hosts of routes",

@@ -1,4 +1,4 @@
-admit_needs = [dataplane_base, http, dependency('libcrypto')]
+admit_needs = [dataplane_base, http, pool, dependency('libcrypto')]
 admit_library = static_library('admit',
 	'admission.c', 'admit.c', 'buckets.c', 'dry_run.c', 'explain.c', 'keyring.c',
 	'key_set.c', 'keys.c', 'level_table.c', 'limiter.c', 'lists.c', 'pattern.c',
