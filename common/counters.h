@@ -29,6 +29,7 @@
 	X(NO_BUFFER, "no_buffer", "whose data found no free buffer")                            \
 	X(HAND_OVER_FULL, "hand_over_full", "that found another lcore's ring full")             \
 	X(TRANSMIT_FULL, "transmit_full", "that the port had no room to send")                  \
+	X(TAP_LIMIT, "tap_limit", "for the host, beyond what its tap may take")                 \
 	X(PORT_MISSED, "port_missed", "that the port lost before an lcore read them")
 
 #define EVENTS(X)                                                                                  \
@@ -39,7 +40,8 @@
 	X(SYNS_ANSWERED, "syns_answered", "SYNs answered with a cookie")                           \
 	X(KERNEL_SYNS, "kernel_syns", "SYNs that the XDP program answered")                        \
 	X(KERNEL_DROPS, "kernel_drops", "blacklisted frames that the XDP program dropped")         \
-	X(PASSED_TO_HOST, "passed_to_host", "frames that the XDP program left to the host")        \
+	X(PASSED_TO_HOST, "passed_to_host", "frames left to the host, by XDP or through a tap")    \
+	X(SENT_BY_HOST, "sent_by_host", "frames that the host sent through a tap")                 \
 	X(DOOR_REFUSALS, "door_refusals", "requests refused without a connection")                 \
 	X(REFUSALS_REPEATED, "refusals_repeated", "refusals sent again for a retransmission")      \
 	X(REFUSALS_FORGOTTEN, "refusals_forgotten", "refusals overwritten within 10 s")            \

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "common/address.h"
+#include "common/tap_settings.h"
 
 #define SETTINGS_MAX_LCORES 64
 #define SETTINGS_MAX_PORTS 2
@@ -55,6 +56,7 @@ struct port_settings {
 	uint16_t mtu;  /* 1280 to 1500 */
 	enum xdp_mode xdp_mode;
 	enum syn_answerer answer_syns;
+	struct tap_settings tap;
 };
 
 /*

@@ -264,6 +264,7 @@ void box_watch(struct box *box)
 	if (!box->serving || now_ms() - box->watched_at_ms < BOX_WATCH_INTERVAL_MS)
 		return;
 	leave_if_outdated(box);
+	links_watch(&box->links, box->driver, box->crew, &box->settings);
 	renew_warnings(box);
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "admit/admit.h"
-#include "port/crew.h"
+#include "port/links.h"
 #include "symptoms.h"
 
 #define BOX_WATCH_INTERVAL_MS 500
@@ -21,6 +21,7 @@ struct box {
 	bool keeps_former_listeners;
 	bool serving;
 	int64_t watched_at_ms;
+	struct links links;
 	struct symptoms symptoms;
 	struct warnings warnings;
 };

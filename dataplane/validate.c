@@ -30,7 +30,7 @@ static bool valid_port(const struct port_settings *port)
 	    port->address_count > SETTINGS_MAX_PORT_ADDRESSES ||
 	    port->gateway_count > SETTINGS_MAX_GATEWAYS || port->vlan > MAX_VLAN ||
 	    !within(port->mtu, LEAST_MTU, MOST_MTU) || port->xdp_mode > XDP_MODE_GENERIC ||
-	    port->answer_syns > SYNS_ENGINE)
+	    port->answer_syns > SYNS_ENGINE || !tap_settings_are_valid(&port->tap))
 		return false;
 	for (unsigned i = 0; i < port->address_count; i++)
 		if (port->addresses[i].length > PREFIX_HOST_LENGTH)

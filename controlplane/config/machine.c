@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "controlplane/config/sections.h"
+#include "controlplane/config/tap.h"
 
 #define DEFAULT_MTU 1500
 
@@ -224,6 +225,7 @@ static const struct key port_keys[] = {
 	{"device", read_device, .required = "\"0000:3b:00.0\""},
 	{"addresses", read_own_addresses, .required = "[198.18.0.1/24]"},
 	{"gateways", .read = read_gateways},
+	{"tap", .read = read_tap},
 	{"vlan", read_uint16, offsetof(struct port_settings, vlan), .least = 1, .most = 4094},
 	{"mtu", read_uint16, offsetof(struct port_settings, mtu), .least = 1280, .most = 1500},
 	{"xdp_mode", read_xdp_mode, .offset = offsetof(struct port_settings, xdp_mode)},

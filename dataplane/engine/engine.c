@@ -74,6 +74,7 @@ struct engine *engine_create(const struct engine_settings *settings)
 
 	engine->network.counters = settings->counters;
 	engine->network.output = settings->output;
+	engine->network.to_host = settings->to_host;
 	engine->network.settings = settings->settings;
 	engine->network.lcore = settings->lcore;
 	network_init(&engine->network, settings->ports);

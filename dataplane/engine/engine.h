@@ -43,6 +43,7 @@ struct engine_settings {
 	uint8_t lcore; /* from 0 to settings->lcore_count - 1 */
 	struct port_traits ports[SETTINGS_MAX_PORTS];
 	struct frame_output output;
+	frame_to_host *to_host; /* optional, for ports with a tap */
 	/* Optional, for a driver that times the stages. It gets the output's context. */
 	void (*end_stage)(void *context, enum engine_stage stage);
 };

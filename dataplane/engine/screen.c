@@ -1,5 +1,6 @@
 /* The stages that touch no connection: the blacklist, SYNs, and the door's look at a segment. */
 #include "engine/internal.h"
+#include "net/to_host.h"
 #include "proxy/upstream.h"
 
 static bool is_client_syn(const struct visit *visit)
@@ -117,11 +118,24 @@ static bool hand_over(const struct engine *engine, const struct visit *visit)
 	return true;
 }
 
+/* For a segment to no listener. It is a backend's, or for a port that the host may have open. */
+OUT_OF_LINE static bool is_left_to_host(struct engine *engine, const struct visit *visit)
+{
+	const struct packet *packet = &visit->packet;
+
+	return to_host_shares(packet) && !find_endpoint(engine, visit) &&
+	       !engine_used_to_listen(engine, &packet->flow) &&
+	       to_host_offer(&engine->network, packet->frame);
+}
+
 /* False once the segment is dealt with. */
 static bool examine(struct engine *engine, struct visit *visit)
 {
-	return verify(engine, visit) && (!visit->service || find_endpoint(engine, visit) ||
-					 door_examine(&engine->door, visit));
+	if (!verify(engine, visit))
+		return false;
+	if (!visit->service)
+		return !engine->network.to_host || !is_left_to_host(engine, visit);
+	return find_endpoint(engine, visit) || door_examine(&engine->door, visit);
 }
 
 ONE_PIECE void stage_examine(struct engine *engine, struct visit_list *segments)

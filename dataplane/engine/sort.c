@@ -5,6 +5,7 @@
 #include "net/loopback.h"
 #include "net/ndp.h"
 #include "net/plain.h"
+#include "net/to_host.h"
 
 /* A router's message can arrive on any queue, so it goes round until an lcore knows the flow. */
 static void receive_too_big(struct engine *engine, const struct packet *packet)
@@ -12,7 +13,8 @@ static void receive_too_big(struct engine *engine, const struct packet *packet)
 	struct too_big report;
 
 	if (!icmp_read_too_big(packet, &report)) {
-		drop(engine, DROP_MALFORMED);
+		if (!to_host_offer(&engine->network, packet->frame))
+			drop(engine, DROP_MALFORMED);
 		return;
 	}
 
@@ -20,7 +22,8 @@ static void receive_too_big(struct engine *engine, const struct packet *packet)
 		tcp_find(&engine->tcp, &report.flow, tcp_flow_hash(&engine->tcp, &report.flow));
 	if (endpoint)
 		tcp_lower_path_mtu(&engine->tcp, endpoint, report.sequence, report.mtu);
-	else if (!network_pass_on(&engine->network, packet->frame))
+	else if (!network_pass_on(&engine->network, packet->frame) &&
+		 !to_host_offer(&engine->network, packet->frame))
 		drop(engine, DROP_STRANGER);
 }
 
@@ -41,9 +44,19 @@ static void receive_icmp(struct engine *engine, struct packet *packet)
 	case ICMP_KIND_NEIGHBOUR:
 		ndp_receive(&engine->network, packet);
 		break;
+	case ICMP_KIND_OTHER:
+		to_host_or_drop(&engine->network, packet->frame);
+		break;
 	case ICMP_KIND_DROPPED:
 		break;
 	}
+}
+
+/* Returns false, as `drop` does. */
+OUT_OF_LINE static bool disown(struct engine *engine, const struct frame *frame)
+{
+	to_host_or_drop(&engine->network, frame);
+	return false;
 }
 
 /* True for a TCP segment that has further to go. */
@@ -54,7 +67,7 @@ OUT_OF_LINE static bool parse_any(struct engine *engine, struct visit *visit, st
 	enum drop_reason reason;
 
 	if (!packet_parse(packet, frame, interface, &reason))
-		return drop(engine, reason);
+		return reason == DROP_NOT_OURS ? disown(engine, frame) : drop(engine, reason);
 	if (packet->kind == PACKET_ICMP)
 		receive_icmp(engine, packet);
 	else if (packet->kind == PACKET_ARP)
@@ -82,7 +95,7 @@ static bool find_service(struct engine *engine, struct visit *visit)
 
 	if (!listener && !engine_used_to_listen(engine, &packet->flow) &&
 	    !port_settings_owns(packet->interface->settings, &packet->flow.local))
-		return drop(engine, DROP_NOT_OURS);
+		return disown(engine, packet->frame);
 	if (UNLIKELY(!packet_is_answerable(packet)) && !loopback_is_welcome(packet))
 		return drop(engine, DROP_BAD_SOURCE);
 

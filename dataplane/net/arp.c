@@ -1,5 +1,7 @@
 #include "net/arp.h"
 
+#include "net/to_host.h"
+
 #define HARDWARE_ETHERNET 1
 
 enum arp_operation {
@@ -66,7 +68,7 @@ void arp_receive(struct network *network, struct packet *packet)
 		write_message(packet->frame, interface, ARP_REPLY, arp.target, arp.sender,
 			      arp.sender_mac);
 		packet->frame->fate = FRAME_REPLY;
-	} else if (!learned) {
+	} else if (!to_host_offer(network, packet->frame) && !learned) {
 		count_drop(network->counters, DROP_NOT_OURS);
 	}
 }

@@ -51,6 +51,19 @@ struct flow {
 	uint16_t local_port;
 };
 
+/* Who sent a frame for the host. Each has its own allowance, so a flood starves no nearer sender.
+ */
+enum sender_kind {
+	SENDER_GATEWAY,
+	SENDER_NEIGHBOUR,
+	SENDER_DISTANT,
+	SENDER_KIND_COUNT
+};
+
+/* Copies a frame to its port's tap, or counts it as dropped. It gets the output's context. */
+typedef void frame_to_host(void *context, const struct frame *frame, enum sender_kind sender,
+			   uint64_t now_ns);
+
 /* How an engine sends frames that are not answers written in place. */
 struct frame_output {
 	void *context;

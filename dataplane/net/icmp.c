@@ -1,5 +1,7 @@
 #include "net/icmp.h"
 
+#include "net/to_host.h"
+
 enum {
 	ICMPV4_ECHO_REPLY = 0,
 	ICMPV4_UNREACHABLE = 3,
@@ -49,7 +51,7 @@ enum icmp_kind icmp_classify(struct network *network, const struct packet *packe
 		   icmp->type == ICMPV6_NEIGHBOUR_ADVERTISEMENT) {
 		return ICMP_KIND_NEIGHBOUR;
 	}
-	return drop(network, DROP_NOT_OURS);
+	return ICMP_KIND_OTHER;
 }
 
 void icmp_write(struct frame *frame, const struct interface *interface,
@@ -70,7 +72,7 @@ void icmp_answer_echo(struct network *network, const struct packet *packet)
 
 	if (packet->is_for_group || !port_settings_owns(interface->settings, &packet->flow.local) ||
 	    ip_header_bytes(packet->is_ipv4) + packet->body_length > interface->settings->mtu) {
-		count_drop(network->counters, DROP_NOT_OURS);
+		to_host_or_drop(network, packet->frame);
 		return;
 	}
 	if (!packet_is_answerable(packet)) {

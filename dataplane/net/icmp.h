@@ -7,7 +7,8 @@ enum icmp_kind {
 	ICMP_KIND_ECHO,
 	ICMP_KIND_TOO_BIG,
 	ICMP_KIND_NEIGHBOUR, /* for ndp_receive */
-	ICMP_KIND_DROPPED,   /* and counted */
+	ICMP_KIND_OTHER,
+	ICMP_KIND_DROPPED, /* and counted */
 };
 
 #define ICMPV6_NEIGHBOUR_SOLICITATION 135

@@ -1,6 +1,7 @@
 #include "net/ndp.h"
 
 #include "net/icmp.h"
+#include "net/to_host.h"
 
 #define ADVERTISEMENT_SOLICITED 0x40000000
 #define ADVERTISEMENT_OVERRIDE 0x20000000
@@ -21,6 +22,8 @@ struct ON_WIRE mac_option {
 	uint8_t units;
 	uint8_t mac[MAC_BYTES];
 };
+
+static const struct address all_nodes = {.bytes = {0xff, 0x02, [15] = 1}};
 
 /* Section 7.1. Sets `mac` to the option of the wanted type, or to NULL without one. */
 static bool validate(const struct packet *packet, enum option_type wanted, const uint8_t **mac)
@@ -68,7 +71,6 @@ static void write_message(struct frame *frame, const struct interface *interface
 /* Section 7.2.4. A host that is checking for a duplicate has no address to be answered at. */
 static void advertise(const struct packet *packet, const struct address *target)
 {
-	static const struct address all_nodes = {.bytes = {0xff, 0x02, [15] = 1}};
 	bool has_source = !address_equal(&packet->flow.remote, &(struct address){0});
 	struct flow flow = {.local = *target,
 			    .remote = has_source ? packet->flow.remote : all_nodes};
@@ -106,7 +108,7 @@ void ndp_receive(struct network *network, struct packet *packet)
 
 	if (asks && port_settings_owns(packet->interface->settings, &target))
 		advertise(packet, &target);
-	else if (!learned)
+	else if (!to_host_offer(network, packet->frame) && !learned)
 		count_drop(network->counters, DROP_NOT_OURS);
 }
 
@@ -121,5 +123,19 @@ void ndp_ask(struct network *network, const struct next_hop *hop)
 	memcpy(&flow.remote.bytes[13], &hop->neighbour.bytes[13], 3);
 	write_message(&frame, &network->interfaces[hop->port], NULL, &flow,
 		      (struct icmp_header){.type = ICMPV6_NEIGHBOUR_SOLICITATION}, &hop->neighbour);
+	network_send_frame(network, &frame);
+}
+
+/* Section 7.2.6. */
+void ndp_announce(struct network *network, uint8_t port, const struct address *own)
+{
+	struct icmp_header icmp = {.type = ICMPV6_NEIGHBOUR_ADVERTISEMENT,
+				   .detail = htonl(ADVERTISEMENT_OVERRIDE)};
+	struct frame frame;
+
+	if (!network_begin_frame(network, port, &frame))
+		return;
+	write_message(&frame, &network->interfaces[port], NULL,
+		      &(struct flow){.local = *own, .remote = all_nodes}, icmp, own);
 	network_send_frame(network, &frame);
 }

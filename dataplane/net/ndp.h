@@ -7,3 +7,4 @@
 /* For a message that icmp_classify called ICMP_KIND_NEIGHBOUR. */
 void ndp_receive(struct network *network, struct packet *packet);
 void ndp_ask(struct network *network, const struct next_hop *hop);
+void ndp_announce(struct network *network, uint8_t port, const struct address *own);

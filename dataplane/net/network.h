@@ -32,11 +32,12 @@ struct network {
 
 	bool has_new_neighbour; /* set here, and cleared by whoever was waiting for one */
 	uint64_t refresh_at_ns;
+	frame_to_host *to_host; /* or NULL */
 	unsigned neighbour_count;
 	struct neighbour neighbours[NETWORK_MAX_NEIGHBOURS];
 };
 
-/* The caller has set the first five members and zeroed the rest. */
+/* The caller has set the first five members and `to_host`, and zeroed the rest. */
 void network_init(struct network *network, const struct port_traits traits[]);
 
 /* Points `frame` at an empty buffer to fill and then send. False if the port has none. */

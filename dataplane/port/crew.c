@@ -103,7 +103,7 @@ struct crew *crew_create(struct driver *driver, const struct engine_settings *en
 void crew_stop(struct crew *crew)
 {
 	atomic_store(&crew->shared.unfinished_lcores, crew->running);
-	atomic_store(&crew->shared.stopping, true);
+	atomic_fetch_or(&crew->shared.orders, ORDER_STOP);
 	for (uint8_t i = 0; i < crew->running && crew->driver->wake; i++)
 		crew->driver->wake(crew->lcores[i]);
 	for (uint8_t i = 0; i < crew->running; i++)
@@ -186,6 +186,13 @@ void crew_reload(struct crew *crew, struct reload *reload)
 		usleep(SYNCHRONIZE_PAUSE_US);
 	crew->shared.reload = NULL;
 	crew_synchronize(crew);
+}
+
+void crew_announce(struct crew *crew, uint8_t port, uint16_t addresses)
+{
+	atomic_fetch_or(&crew->shared.orders, ORDER_ANNOUNCE(port, addresses));
+	if (crew->driver->wake)
+		crew->driver->wake(crew->lcores[0]);
 }
 
 void crew_accumulate(const struct crew *crew, struct counters *total)

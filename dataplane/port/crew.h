@@ -28,4 +28,7 @@ void crew_synchronize(struct crew *crew);
 /* Returns once every lcore has finished it, and reads nothing of the former judge. */
 void crew_reload(struct crew *crew, struct reload *reload);
 
+/* Has an lcore announce some of the port's addresses: a bit for each. Does not wait. */
+void crew_announce(struct crew *crew, uint8_t port, uint16_t addresses);
+
 void crew_accumulate(const struct crew *crew, struct counters *total);

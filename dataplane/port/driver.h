@@ -24,6 +24,10 @@ struct driver {
 	void (*describe)(const struct driver *driver, struct dataplane_state *state);
 	/* Adds what happened to frames that no lcore saw. */
 	void (*count)(const struct driver *driver, struct counters *total);
+	/* Optional: told of each change to a link. */
+	void (*note_link)(struct driver *driver, uint8_t port, bool is_up);
+	/* Optional: a bit for each of the port's addresses that is ours to announce. */
+	uint16_t (*own_addresses)(const struct driver *driver, uint8_t port);
 	/* Optional, for a driver that lives beside the host: whether it must be opened anew. */
 	bool (*is_outdated)(const struct driver *driver, const struct settings *settings,
 			    char change[MESSAGE_PROBLEM_BYTES]);

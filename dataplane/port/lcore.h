@@ -12,12 +12,18 @@
 
 #include <rte_rcu_qsbr.h> /* last, since DPDK defines NS_PER_S too; it needs no EAL */
 
+/* What the control thread asks of lcores. One word holds it all, so a turn reads no other. */
+#define ORDER_STOP UINT64_C(1)
+/* For the first lcore, which clears it. `addresses` has a bit for each of the port's. */
+#define ORDER_ANNOUNCE_SHIFT(port) (16 * ((port) + 1))
+#define ORDER_ANNOUNCE(port, addresses) ((uint64_t)(addresses) << ORDER_ANNOUNCE_SHIFT(port))
+
 /* What all the lcores of a box have in common. */
 struct lcore_shared {
 	const struct settings *settings;
 	struct rte_rcu_qsbr *readers;  /* of the lists; an lcore's number is its id there */
 	struct reload *_Atomic reload; /* while one is under way */
-	atomic_bool stopping;
+	_Atomic uint64_t orders;
 	atomic_uint unfinished_lcores; /* once stopping: those that still have connections */
 };
 
@@ -35,8 +41,8 @@ struct lcore {
 	struct counters counters;
 };
 
-/* A turn's share of stopping. False once every lcore has finished its requests. */
-bool lcore_winds_down(struct lcore *lcore, uint64_t now_ns);
+/* A turn's share of the orders. False once every lcore has finished its requests for a stop. */
+bool lcore_obeys(struct lcore *lcore, uint64_t orders, uint64_t now_ns);
 
 /*
  * `take_turn` handles one burst from every source and returns whether any had frames. `rest` is
@@ -52,10 +58,13 @@ lcore_loop(struct lcore *lcore, bool (*take_turn)(struct lcore *lcore, uint64_t 
 	uint64_t last_busy_ns = now_ns;
 
 	for (;;) {
-		if (UNLIKELY(atomic_load_explicit(&shared->stopping, memory_order_acquire))) {
-			if (!lcore_winds_down(lcore, now_ns))
+		uint64_t orders = atomic_load_explicit(&shared->orders, memory_order_acquire);
+
+		if (UNLIKELY(orders)) {
+			if (!lcore_obeys(lcore, orders, now_ns))
 				return;
-			may_rest = false; /* nothing would wake it when the others finish */
+			/* In a stop, nothing would wake it when the others finish. */
+			may_rest &= !(orders & ORDER_STOP);
 		}
 
 		uint64_t start_ns = now_ns;

@@ -17,6 +17,15 @@ unsigned mesh_capacity(unsigned lcores)
 	return lcores * (lcores - 1) * ring_slots(lcores);
 }
 
+struct rte_ring *mesh_make_ring(unsigned slots)
+{
+	struct rte_ring *ring = table_allocate(1, rte_ring_get_memsize(slots));
+
+	if (ring)
+		rte_ring_init(ring, "mesh", slots, RING_F_SP_ENQ | RING_F_SC_DEQ);
+	return ring;
+}
+
 bool mesh_init(struct mesh *mesh, unsigned lcores)
 {
 	unsigned slots = ring_slots(lcores);
@@ -25,11 +34,8 @@ bool mesh_init(struct mesh *mesh, unsigned lcores)
 		for (unsigned from = 0; from < lcores; from++) {
 			if (from == to)
 				continue;
-			struct rte_ring *ring = table_allocate(1, rte_ring_get_memsize(slots));
-
-			mesh->rings[to][from] = ring;
-			if (!ring ||
-			    rte_ring_init(ring, "mesh", slots, RING_F_SP_ENQ | RING_F_SC_DEQ) != 0)
+			mesh->rings[to][from] = mesh_make_ring(slots);
+			if (!mesh->rings[to][from])
 				return false;
 		}
 	}

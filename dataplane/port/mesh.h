@@ -15,6 +15,9 @@ struct mesh {
 /* How many buffers all the rings can hold together. */
 unsigned mesh_capacity(unsigned lcores);
 
+/* For one producer and one consumer, and for table_free. `slots` is a power of two. */
+struct rte_ring *mesh_make_ring(unsigned slots);
+
 /* Fills a zeroed mesh. False when memory is short. */
 bool mesh_init(struct mesh *mesh, unsigned lcores);
 void mesh_release(struct mesh *mesh);

@@ -1,11 +1,13 @@
 #include "port/port.h"
 
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <rte_ethdev.h>
 
 #include "common/log.h"
 #include "port/eal.h"
+#include "port/ferry.h"
 #include "port/linux.h"
 #include "port/mesh.h"
 #include "port/pool.h"
@@ -18,9 +20,10 @@
 #define XDP_BIND_ATTEMPTS 10
 #define XDP_BIND_PAUSE_US 100000
 
-static unsigned buffers_needed(unsigned queues, unsigned lcores)
+static unsigned buffers_needed(unsigned queues, unsigned lcores, bool has_tap)
 {
-	return queues * BUFFERS_PER_QUEUE + lcores * POOL_BUFFERS_PER_LCORE + mesh_capacity(lcores);
+	return queues * BUFFERS_PER_QUEUE + lcores * POOL_BUFFERS_PER_LCORE +
+	       mesh_capacity(lcores) + (has_tap ? ferry_capacity(lcores) : 0);
 }
 
 static bool wants_rss(const struct port *port, const struct rte_eth_dev_info *info, unsigned lcores)
@@ -105,7 +108,8 @@ static enum outcome start(struct port *port, unsigned lcores)
 
 	if (!eal_probe(&port->device, &port->id) || !configure(port, lcores))
 		return DEVICE_FAILED;
-	port->pool = pool_create(&port->device, port->id, buffers_needed(port->queues, lcores));
+	port->pool = pool_create(&port->device, port->id,
+				 buffers_needed(port->queues, lcores, port->has_tap));
 	if (!port->pool)
 		return MEMORY_SHORT;
 	if (!set_up_queues(port) || rte_eth_dev_start(port->id) != 0 ||
@@ -151,14 +155,16 @@ bool ports_open(struct ports *ports, const struct settings *settings)
 			return false;
 		}
 		unsigned most_queues = devices[i].fixed_queues ? devices[i].fixed_queues : lcores;
-		bytes += pool_bytes(buffers_needed(most_queues, lcores));
+		bytes += pool_bytes(
+			buffers_needed(most_queues, lcores, settings->ports[i].tap.name[0]));
 	}
 	if (!eal_start(devices, settings->port_count, settings->hugepages, bytes))
 		return false;
 	for (; ports->count < settings->port_count; ports->count++) {
 		struct port *port = &ports->each[ports->count];
 
-		*port = (struct port){.device = devices[ports->count]};
+		*port = (struct port){.device = devices[ports->count],
+				      .has_tap = settings->ports[ports->count].tap.name[0]};
 		if (!open_port(port, lcores))
 			return false;
 	}
@@ -179,20 +185,31 @@ void ports_close(struct ports *ports)
 	}
 }
 
+/* The drivers for kernel interfaces always say that there is one. */
+static bool has_link(const struct port *port)
+{
+	struct ifreq request = {0};
+	struct rte_eth_link link;
+
+	if (port->device.interface[0])
+		return linux_ask(port->device.interface, SIOCGIFFLAGS, &request) &&
+		       request.ifr_flags & IFF_RUNNING;
+	return rte_eth_link_get_nowait(port->id, &link) == 0 && link.link_status;
+}
+
 struct port_state port_describe(const struct port *port)
 {
 	struct port_state state = {
 		.queues = port->queues,
+		.link_up = has_link(port),
 		.rss = port->has_rss,
 		.checksum_offload = port->traits.checksum_offload,
 	};
 	struct rte_eth_dev_info info;
-	struct rte_eth_link link;
 
 	memcpy(state.mac, port->traits.mac, MAC_BYTES);
 	if (rte_eth_dev_info_get(port->id, &info) == 0)
 		snprintf(state.driver, sizeof(state.driver), "%s", info.driver_name);
-	state.link_up = rte_eth_link_get_nowait(port->id, &link) == 0 && link.link_status;
 	return state;
 }
 

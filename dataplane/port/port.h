@@ -16,6 +16,7 @@ struct port {
 	uint16_t queues; /* pairs: queue q belongs to lcore q modulo the number of lcores */
 	struct rte_mempool *pool;
 	struct port_traits traits;
+	bool has_tap;
 	bool has_rss;
 	bool offloads_ipv4_checksum;
 	struct steering steering; /* with has_rss */

@@ -23,10 +23,13 @@ struct worker {
 	struct lcore lcore;
 	const struct port *ports;
 	struct mesh *mesh;
+	struct ferry *ferry;            /* or NULL */
 	uint64_t waiting_lcores;        /* a bit for each batch in to_lcore that is not empty */
 	struct rte_mbuf *being_written; /* between the engine's take_buffer and its send */
 	struct batch to_port[SETTINGS_MAX_PORTS];
 	struct batch to_lcore[SETTINGS_MAX_LCORES];
+	/* From each other lcore and, on the first, from the host. NULL after the last. */
+	struct rte_ring *inbound[SETTINGS_MAX_LCORES + 1];
 };
 
 _Static_assert(SETTINGS_MAX_LCORES <= 64, "waiting_lcores has a bit for each");
@@ -185,16 +188,14 @@ static unsigned read_ring(struct worker *worker, struct rte_ring *ring, uint64_t
 static bool take_turn(struct lcore *lcore, uint64_t now_ns)
 {
 	struct worker *worker = (struct worker *)lcore;
-	struct rte_ring **rings = worker->mesh->rings[lcore->index];
 	unsigned frames = 0;
 
 	for (uint8_t port = 0; port < lcore->port_count; port++)
 		for (uint16_t queue = lcore->index; queue < worker->ports[port].queues;
 		     queue += lcore->lcore_count)
 			frames += read_queue(worker, port, queue, now_ns);
-	for (uint8_t other = 0; other < lcore->lcore_count; other++)
-		if (other != lcore->index)
-			frames += read_ring(worker, rings[other], now_ns);
+	for (struct rte_ring **ring = worker->inbound; *ring; ring++)
+		frames += read_ring(worker, *ring, now_ns);
 	engine_advance(lcore->engine, now_ns);
 	flush(worker);
 	return frames > 0;
@@ -240,7 +241,29 @@ static bool output_arrives_here(void *context, uint8_t port, const struct flow *
 	       steering_queue(&worker->ports[port].steering, flow) == worker->lcore.index;
 }
 
-struct lcore *worker_create(const struct ports *ports, struct mesh *mesh,
+static void output_to_host(void *context, const struct frame *frame, enum sender_kind sender,
+			   uint64_t now_ns)
+{
+	struct worker *worker = context;
+
+	if (ferry_to_host(worker->ferry, worker->lcore.index, frame, sender, now_ns))
+		count_event(&worker->lcore.counters, EVENT_PASSED_TO_HOST);
+	else
+		count_drop(&worker->lcore.counters, DROP_TAP_LIMIT);
+}
+
+static void list_inbound_rings(struct worker *worker, const struct engine_settings *engine)
+{
+	struct rte_ring **ring = worker->inbound;
+
+	for (uint8_t other = 0; other < engine->settings->lcore_count; other++)
+		if (other != engine->lcore)
+			*ring++ = worker->mesh->rings[engine->lcore][other];
+	if (worker->ferry && engine->lcore == 0)
+		*ring = ferry_from_host(worker->ferry);
+}
+
+struct lcore *worker_create(const struct ports *ports, struct mesh *mesh, struct ferry *ferry,
 			    struct engine_settings *engine)
 {
 	struct worker *worker = table_allocate(1, sizeof(*worker));
@@ -249,6 +272,9 @@ struct lcore *worker_create(const struct ports *ports, struct mesh *mesh,
 		return NULL;
 	worker->ports = ports->each;
 	worker->mesh = mesh;
+	worker->ferry = ferry;
+	list_inbound_rings(worker, engine);
+	engine->to_host = ferry ? output_to_host : NULL;
 	engine->output =
 		(struct frame_output){worker, output_take_buffer, output_send, output_arrives_here};
 	for (unsigned port = 0; port < ports->count; port++)

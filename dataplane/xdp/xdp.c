@@ -43,6 +43,17 @@ static void count(const struct driver *driver, struct counters *total)
 		total->drops[DROP_PORT_MISSED] += attachment_missed(&xdp->station.ports[i]);
 }
 
+/* One that the host had may have moved to another machine since. */
+static uint16_t own_addresses(const struct driver *driver, uint8_t port)
+{
+	const struct gate_port *rules = &((const struct xdp *)driver)->port_rules[port];
+	uint16_t own = 0;
+
+	for (unsigned i = 0; i < SETTINGS_MAX_PORT_ADDRESSES; i++)
+		own |= (rules->ownership[i] == GATE_OURS) << i;
+	return own;
+}
+
 static bool is_outdated(const struct driver *driver, const struct settings *settings,
 			char change[MESSAGE_PROBLEM_BYTES])
 {
@@ -138,6 +149,7 @@ struct driver *xdp_open(struct settings *settings, const struct policy *policy, 
 		.wake = pump_wake,
 		.describe = describe,
 		.count = count,
+		.own_addresses = own_addresses,
 		.is_outdated = is_outdated,
 		.warn = warn,
 		.can_follow = host_suits_policy,

@@ -1,0 +1,100 @@
+#include "port/tap_device.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <net/if_arp.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "common/log.h"
+#include "port/linux.h"
+
+#include <linux/if_tun.h>
+#include <linux/rtnetlink.h>
+
+static bool bring_up(const struct port_settings *port, const uint8_t mac[MAC_BYTES])
+{
+	struct ifreq hardware = {.ifr_hwaddr.sa_family = ARPHRD_ETHER};
+	const char *name = port->tap.name;
+
+	memcpy(hardware.ifr_hwaddr.sa_data, mac, MAC_BYTES);
+	return linux_ask(name, SIOCSIFHWADDR, &hardware) &&
+	       linux_ask(name, SIOCSIFMTU, &(struct ifreq){.ifr_mtu = port->mtu}) &&
+	       linux_ask(name, SIOCSIFFLAGS, &(struct ifreq){.ifr_flags = IFF_UP | IFF_MULTICAST});
+}
+
+/* Returns 0 or an errno. */
+static int add_address(const char *interface, const struct prefix *own)
+{
+	bool ipv4 = address_is_ipv4(&own->address);
+	size_t bytes = ipv4 ? sizeof(struct in_addr) : sizeof(struct in6_addr);
+	struct {
+		struct nlmsghdr header;
+		struct ifaddrmsg message;
+		struct rtattr attribute;
+		uint8_t address[sizeof(struct in6_addr)];
+	} request = {
+		.header = {NLMSG_LENGTH(sizeof(struct ifaddrmsg) + RTA_LENGTH(bytes)), RTM_NEWADDR,
+			   NLM_F_REQUEST | NLM_F_CREATE | NLM_F_ACK, 0, 0},
+		.message = {.ifa_family = ipv4 ? AF_INET : AF_INET6,
+			    .ifa_prefixlen = own->length - (ipv4 ? PREFIX_IPV4_BASE : 0),
+			    .ifa_flags = IFA_F_NODAD,
+			    .ifa_index = if_nametoindex(interface)},
+		.attribute = {RTA_LENGTH(bytes), IFA_LOCAL},
+	};
+	struct {
+		struct nlmsghdr header;
+		struct nlmsgerr outcome;
+	} answer;
+	int kernel = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE);
+
+	if (kernel < 0)
+		return errno;
+	memcpy(request.address, own->address.bytes + sizeof(own->address) - bytes, bytes);
+	bool answered = send(kernel, &request, request.header.nlmsg_len, 0) > 0 &&
+			recv(kernel, &answer, sizeof(answer), 0) == sizeof(answer);
+	int error = answered ? -answer.outcome.error : errno;
+	close(kernel);
+	return error;
+}
+
+/* A host without IPv6 still has its use for the others. */
+static void add_addresses(const struct tap_settings *tap)
+{
+	char text[ADDRESS_TEXT_BYTES];
+
+	for (unsigned i = 0; i < tap->address_count; i++) {
+		int error = add_address(tap->name, &tap->addresses[i]);
+
+		if (error)
+			log_warning(
+				"the host refused %s for the tap %s (%s): %sleave it out of "
+				"`tap.addresses`",
+				prefix_format(&tap->addresses[i], text), tap->name, strerror(error),
+				address_is_ipv4(&tap->addresses[i].address) ? ""
+									    : "turn IPv6 on, or ");
+	}
+}
+
+int tap_device_open(const struct port_settings *port, const uint8_t mac[MAC_BYTES])
+{
+	struct ifreq request = {.ifr_flags = (short)(IFF_TAP | IFF_NO_PI | IFF_TUN_EXCL)};
+	int device = open("/dev/net/tun", O_RDWR | O_NONBLOCK | O_CLOEXEC);
+
+	memcpy(request.ifr_name, port->tap.name, sizeof(request.ifr_name));
+	if (device >= 0 && ioctl(device, TUNSETIFF, &request) == 0 && bring_up(port, mac)) {
+		add_addresses(&port->tap);
+		return device;
+	}
+	log_error("cannot make the tap %s (%m): %s", port->tap.name,
+		  errno == EBUSY ? "give `tap` a name that no interface has"
+				 : "run as root, or with CAP_NET_ADMIN and access to /dev/net/tun");
+	if (device >= 0)
+		close(device);
+	return -1;
+}
+
+void tap_device_set_carrier(int device, bool is_up)
+{
+	ioctl(device, TUNSETCARRIER, &(int){is_up});
+}
