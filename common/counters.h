@@ -52,6 +52,14 @@
 	X(CONNECTIONS_EVICTED, "connections_evicted", "idle or unfinished connections evicted")    \
 	X(CLIENT_TIMEOUTS, "client_timeouts", "clients that stopped sending or reading")           \
 	X(REQUESTS_CUT_OFF, "requests_cut_off", "admitted requests that outlasted timeouts.stop")  \
+	X(TLS_HANDSHAKES_FULL, "tls_handshakes_full", "TLS handshakes done with a certificate")    \
+	X(TLS_HANDSHAKES_RESUMED, "tls_handshakes_resumed", "TLS handshakes done with a ticket")   \
+	X(TLS_HANDSHAKES_FAILED, "tls_handshakes_failed", "TLS handshakes that ended in an error") \
+	X(TLS_HANDSHAKES_TRUNCATED, "tls_handshakes_truncated", "TLS handshakes left unfinished")  \
+	X(TLS_HANDSHAKES_LIMITED, "tls_handshakes_limited", "TLS handshakes past a client's rate") \
+	X(TLS_HANDSHAKES_SHED, "tls_handshakes_shed", "TLS handshakes refused for lack of room")   \
+	X(TLS_PLAIN_REQUESTS, "tls_plain_requests", "plain HTTP requests to a TLS port")           \
+	X(TLS_BAD_RECORDS, "tls_bad_records", "TLS connections ended by a bad record or an alert") \
 	X(BACKEND_CONNECTS, "backend_connects", "backend connections started")                     \
 	X(BACKENDS_FULL, "backends_full", "requests refused for lack of a backend connection")     \
 	X(BACKEND_RETRIES, "backend_retries", "requests moved to another backend connection")      \
@@ -68,6 +76,8 @@
 #define GAUGES(X)                                                                                \
 	X(CONNECTIONS, "connections", "open client connections")                                 \
 	X(UNFINISHED_CONNECTIONS, "unfinished_connections", "connections with no whole request") \
+	X(TLS_SESSIONS, "tls_sessions", "connections for which OpenSSL holds memory")            \
+	X(WAITING_HANDSHAKES, "waiting_handshakes", "TLS handshakes that await their turn")      \
 	X(BACKEND_CONNECTIONS, "backend_connections", "open backend connections")                \
 	X(BUFFERS, "buffers", "2 KB buffers holding bytes in flight")
 

@@ -5,7 +5,6 @@
 #pragma once
 
 #include "common/address.h"
-#include "common/policy_tls.h"
 #include "common/verdict.h"
 
 #define POLICY_MAX_SERVICES 32
@@ -39,6 +38,8 @@ struct policy_range {
 
 #include "common/policy_pool.h"
 #include "common/policy_rules.h"
+
+#include "common/policy_tls.h"
 
 enum source_kind {
 	SOURCE_QUERY,
@@ -105,6 +106,8 @@ struct policy_service {
 	struct policy_range trusted_proxies;
 	enum client_naming client_naming;
 	struct policy_text client_header;
+	struct policy_tls tls;
+	bool omits_proxy_protocol; /* toward backends, where bytes pass through */
 	struct service_rules rules;
 	bool dry_run;
 };
@@ -179,6 +182,8 @@ struct policy {
 	struct policy_source sources[POLICY_MAX_SOURCES];
 	struct policy_text words[POLICY_MAX_WORDS];
 	struct prefix proxies[POLICY_MAX_PROXIES];
+	uint16_t certificate_count;
+	struct policy_certificate certificates[POLICY_MAX_CERTIFICATES];
 	struct policy_pool pools[POLICY_MAX_POOLS];
 	struct socket_address servers[POLICY_MAX_SERVERS];
 	uint16_t weights[POLICY_MAX_SERVERS];

@@ -78,6 +78,8 @@ struct port_settings {
 	X(connections, 65536, 4, 50000000)                    \
 	X(unfinished_connections, 16384, 2, 50000000)         \
 	X(connections_per_address, 256, 1, 50000000)          \
+	X(tls_sessions, 32768, 1, 50000000)                   \
+	X(waiting_handshakes, 4096, 1, 50000000)              \
 	X(backend_connections, 16384, 1, 1000000)             \
 	X(buffer_megabytes, 128, 1, 65536)
 

@@ -171,13 +171,13 @@ static void plan_swaps(struct renumbering *renumbering)
 	}
 }
 
-const struct policy_service *policy_service_at(const struct policy *policy,
-					       const struct address *address, uint16_t port)
+const struct policy_listener *policy_listener_at(const struct policy *policy,
+						 const struct address *address, uint16_t port)
 {
 	for (unsigned i = 0; i < policy->listener_count; i++)
 		if (same_endpoint(&policy->listeners[i].address,
 				  &(struct socket_address){*address, port}))
-			return &policy->services[policy->listeners[i].service];
+			return &policy->listeners[i];
 	return NULL;
 }
 
@@ -186,7 +186,7 @@ static void note_listener(struct succession *succession, const struct socket_add
 	struct departed *departed = &succession->departed;
 
 	if (departed->listener_count < ARRAY_LENGTH(departed->listeners) &&
-	    !policy_service_at(succession->policy, &listener->address, listener->port))
+	    !policy_listener_at(succession->policy, &listener->address, listener->port))
 		departed->listeners[departed->listener_count++] = *listener;
 }
 

@@ -61,5 +61,5 @@ static inline bool departed_has_listener(const struct departed *departed,
 }
 
 /* The service that listens there, or NULL. */
-const struct policy_service *policy_service_at(const struct policy *policy,
-					       const struct address *address, uint16_t port);
+const struct policy_listener *policy_listener_at(const struct policy *policy,
+						 const struct address *address, uint16_t port);

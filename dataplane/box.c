@@ -11,6 +11,7 @@
 #include "door/cookie.h"
 #include "observer.h"
 #include "port/dpdk.h"
+#include "tls/terminator.h"
 #include "unix_time.h"
 #include "xdp/kernel_lists.h"
 #include "xdp/xdp.h"
@@ -39,7 +40,8 @@ static bool create_tables(struct box *box)
 		return false;
 	hash_key_derive(&key, &box->secret, "judge");
 	box->judge = judge_create(box->policy, box->lists, sizes->buckets, &key);
-	if (!box->judge)
+	box->terminators = terminators_create(&box->settings, &box->secret);
+	if (!box->judge || !box->terminators || !terminators_load(box->terminators, box->policy))
 		return false;
 	unix_time_follow(box->judge);
 
@@ -48,6 +50,7 @@ static bool create_tables(struct box *box)
 		.policy = box->policy,
 		.lists = box->lists,
 		.judge = box->judge,
+		.terminators = box->terminators,
 		.secret = &box->secret,
 	};
 	box->observer = observer_create(&engine);
@@ -138,9 +141,11 @@ static void tell_driver(struct box *box, const struct departed *departed)
 static bool change_policy(struct box *box, struct policy *policy,
 			  char problem[MESSAGE_PROBLEM_BYTES])
 {
-	struct reload *reload = reload_prepare(box->reload, box->policy, box->judge, policy,
-					       box->settings.lcore_count);
+	struct reload *reload = NULL;
 
+	if (terminators_load(box->terminators, policy))
+		reload = reload_prepare(box->reload, box->policy, box->judge, policy,
+					box->settings.lcore_count);
 	if (!reload) {
 		snprintf(problem, MESSAGE_PROBLEM_BYTES,
 			 "the dataplane has no memory for a second policy; free some");
@@ -200,6 +205,7 @@ void box_release(struct box *box)
 	if (box->serving)
 		finish_requests(box);
 	crew_destroy(box->crew);
+	terminators_destroy(box->terminators);
 	observer_destroy(box->observer);
 	if (box->driver)
 		box->driver->close(box->driver);

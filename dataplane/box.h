@@ -15,6 +15,7 @@ struct box {
 	struct driver *driver;
 	struct lists *lists;
 	struct judge *judge;
+	struct terminators *terminators;
 	struct crew *crew;
 	struct observer *observer;
 	struct reload *reload; /* the latest, or NULL */

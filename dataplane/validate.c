@@ -117,8 +117,31 @@ static bool valid_route(const struct policy *policy, const struct policy_route *
 	       is_boolean(&route->ignores_sold_out);
 }
 
+static bool valid_certificate(const struct policy *policy,
+			      const struct policy_certificate *certificate)
+{
+	return valid_word(policy, &certificate->file) && valid_word(policy, &certificate->chain) &&
+	       valid_word(policy, &certificate->key) &&
+	       valid_range(certificate->names, policy->word_count);
+}
+
+static bool valid_tls(const struct policy *policy, const struct policy_tls *tls)
+{
+	return valid_range(tls->certificates, policy->certificate_count) &&
+	       is_boolean(&tls->refuses_version_1_2) && is_boolean(&tls->rate_is_limit);
+}
+
+static bool valid_listener(const struct policy *policy, const struct policy_listener *listener)
+{
+	return listener->service < policy->service_count && listener->protocol <= PROTOCOL_TCP &&
+	       (listener->protocol != PROTOCOL_TLS ||
+		policy->services[listener->service].tls.certificates.count > 0);
+}
+
 static bool valid_service(const struct policy *policy, const struct policy_service *service)
 {
+	if (!valid_tls(policy, &service->tls) || !is_boolean(&service->omits_proxy_protocol))
+		return false;
 	if (service->routes.count == 0 || !valid_range(service->routes, policy->route_count))
 		return false;
 	for (unsigned i = 0; i < service->routes.count; i++)
@@ -148,6 +171,7 @@ static bool valid_counts(const struct policy *policy)
 	       policy->source_count <= POLICY_MAX_SOURCES &&
 	       policy->word_count <= POLICY_MAX_WORDS &&
 	       policy->proxy_count <= POLICY_MAX_PROXIES &&
+	       policy->certificate_count <= POLICY_MAX_CERTIFICATES &&
 	       policy->pool_count <= POLICY_MAX_POOLS &&
 	       policy->server_count <= POLICY_MAX_SERVERS &&
 	       policy->text_length <= POLICY_MAX_TEXT_BYTES;
@@ -170,7 +194,9 @@ bool validate_policy(const struct policy *policy, size_t bytes)
 		valid &= valid_reply(policy, &policy->replies[i]) &&
 			 valid_reply(policy, &policy->short_replies[i]);
 	for (unsigned i = 0; i < policy->listener_count; i++)
-		valid &= policy->listeners[i].service < policy->service_count;
+		valid &= valid_listener(policy, &policy->listeners[i]);
+	for (unsigned i = 0; i < policy->certificate_count; i++)
+		valid &= valid_certificate(policy, &policy->certificates[i]);
 	for (unsigned i = 0; i < policy->service_count; i++)
 		valid &= valid_service(policy, &policy->services[i]);
 	for (unsigned i = 0; i < policy->route_count; i++)

@@ -153,7 +153,7 @@ static bool parse_period(struct span text, uint64_t *period_ms)
 	       duration_parse(period, period_ms);
 }
 
-static void read_rate(const struct value *value, void *target)
+void read_rate(const struct value *value, void *target)
 {
 	struct policy_limit *limit = target;
 	const char *text = value_text(value), *slash = strchr(text, '/');
@@ -173,7 +173,7 @@ static void read_rate(const struct value *value, void *target)
 	limit->burst = (uint32_t)MAX(1, (unsigned __int128)count * 1000 / period_ms);
 }
 
-static void read_burst(const struct value *value, void *target)
+void read_burst(const struct value *value, void *target)
 {
 	struct policy_limit *limit = target;
 

@@ -20,6 +20,7 @@ void read_list_files(const struct value *value, void *array);
 
 /* services.c, into the policy. */
 void read_services(const struct value *value, void *unused);
+void read_listeners(const struct value *value, void *unused);
 
 /* A service while it is read. */
 struct service_draft {
@@ -46,6 +47,9 @@ struct limit_scope {
 };
 
 void read_limits(const struct value *value, struct limit_scope scope);
+/* Into a struct policy_limit, in this order. */
+void read_rate(const struct value *value, void *target);
+void read_burst(const struct value *value, void *target);
 /* Named sources, into a struct policy_range. */
 void read_sources(const struct value *value, void *range);
 

@@ -1,5 +1,6 @@
 /* The `services` section. */
 #include "controlplane/config/sections.h"
+#include "controlplane/config/tls.h"
 
 #define DEFAULT_CLIENT_HEADER SPAN("X-Forwarded-For")
 
@@ -45,7 +46,7 @@ static void read_listener(const struct value *value, void *unused)
 		(struct policy_listener){address, policy->service_count, PROTOCOL_HTTP};
 }
 
-static void read_listeners(const struct value *value, void *unused)
+void read_listeners(const struct value *value, void *unused)
 {
 	value_each_of_some(value, read_listener, unused);
 }
@@ -107,7 +108,10 @@ static const struct key service_keys[] = {
 	{"routes", .read = read_routes},
 	{"limits", .read = read_service_limits},
 	{.name = "cors"},
-	{.name = "tls"},
+	{"tls", .read = read_tls},
+	{"listen_plain", .read = read_plain_listeners},
+	{"mode", .read = read_mode},
+	{"proxy_protocol", .read = read_proxy_protocol},
 	{"dry_run", read_boolean, .offset = SERVICE_FIELD(dry_run)},
 	{0},
 };

@@ -167,6 +167,8 @@ static void expose_tables(struct exposition *exposition, const struct reading *r
 		TABLE(buckets, reading->state->live_buckets),
 		TABLE(connections, gauges[GAUGE_CONNECTIONS]),
 		TABLE(unfinished_connections, gauges[GAUGE_UNFINISHED_CONNECTIONS]),
+		TABLE(tls_sessions, gauges[GAUGE_TLS_SESSIONS]),
+		TABLE(waiting_handshakes, gauges[GAUGE_WAITING_HANDSHAKES]),
 		TABLE(backend_connections, gauges[GAUGE_BACKEND_CONNECTIONS]),
 		TABLE(buffer_megabytes, (double)gauges[GAUGE_BUFFERS] / BUFFERS_PER_MEGABYTE),
 	};
@@ -187,8 +189,26 @@ static void expose_tables(struct exposition *exposition, const struct reading *r
 			     lists[list].rejected);
 }
 
+static void expose_certificates(struct exposition *exposition, const struct policy *policy)
+{
+	expose_gauge(exposition, "certificate_expiry_timestamp_seconds",
+		     "when a certificate, or the first of its issuers, expires");
+	for (unsigned s = 0; s < policy->service_count; s++) {
+		struct span service = policy_span(policy, policy->services[s].name);
+		struct policy_range range = policy->services[s].tls.certificates;
+
+		for (unsigned i = range.first; i < range.first + range.count; i++) {
+			struct span file = policy_span(policy, policy->certificates[i].file);
+
+			expose_count(exposition, LABELS({"service", service}, {"file", file}),
+				     (uint64_t)policy->certificates[i].expires_at_s);
+		}
+	}
+}
+
 void expose_reading(struct exposition *exposition, const struct reading *reading)
 {
+	expose_certificates(exposition, reading->policy);
 	expose_requests(exposition, reading);
 	expose_servers(exposition, reading);
 	expose_counter_tables(exposition, reading->counters);

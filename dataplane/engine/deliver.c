@@ -30,9 +30,13 @@ OUT_OF_LINE static void open_connection(struct engine *engine, struct visit *vis
 	struct tcp_endpoint *endpoint = proxy_open(engine->proxy, visit->service,
 						   &packet->flow.remote, visit->is_from_proxy);
 	if (!endpoint) {
-		door_refuse_without_room(&engine->door, visit);
+		if (visit->protocol == PROTOCOL_HTTP)
+			door_refuse_without_room(&engine->door, visit);
+		else
+			segment_reply_reset(packet, &visit->segment);
 		return;
 	}
+	proxy_set_protocol(endpoint, visit->protocol);
 
 	struct syn_options offer = cookie_options(visit_cookie(visit), packet->is_ipv4);
 	tcp_accept(&engine->tcp, endpoint, packet, &visit->segment, &offer);

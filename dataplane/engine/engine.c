@@ -53,6 +53,7 @@ static bool allocate_tables(struct engine *engine, const struct engine_settings 
 		.workspace = engine->door.workspace,
 		.spent = &engine->spent,
 		.sampler = &engine->sampler,
+		.terminators = settings->terminators,
 		.secret = settings->secret,
 		.tables = &share,
 	});
@@ -140,6 +141,7 @@ OUT_OF_LINE void engine_receive(struct engine *engine, struct frame *frames, uns
 	bool is_tapped = tap_is_open(engine->network.tap);
 
 	engine->network.now_ns = now_ns;
+	engine->has_had_frames = true;
 	if (is_tapped)
 		tap_arrivals(engine->network.tap, frames, count, now_ns);
 
@@ -159,14 +161,18 @@ OUT_OF_LINE void engine_receive(struct engine *engine, struct frame *frames, uns
 	end_stage(engine, STAGE_PROXY);
 }
 
-void engine_advance(struct engine *engine, uint64_t now_ns)
+bool engine_advance(struct engine *engine, uint64_t now_ns)
 {
 	engine->network.now_ns = now_ns;
 	if (now_ns >= engine->network.refresh_at_ns)
 		resolver_refresh(&engine->network);
 	tcp_expire_timers(&engine->tcp);
 	proxy_expire_timers(engine->proxy);
+
+	bool has_shaken_hands = proxy_shake_hands(engine->proxy, engine->has_had_frames);
+	engine->has_had_frames = false;
 	settle(engine);
+	return has_shaken_hands;
 }
 
 bool engine_wind_down(struct engine *engine, uint64_t now_ns)

@@ -1,7 +1,8 @@
 /*
  * The whole packet path of one lcore. Frames and the time go in; frames and the next deadline come
  * out. An engine does no I/O, reads no clock, allocates only when created, and belongs to one
- * thread. The engines of a box share nothing but the judge and the lists.
+ * thread. The engines of a box share nothing but the judge and the lists. OpenSSL, where a service
+ * has TLS, is the exception to both rules: see tls/channel.h.
  */
 #pragma once
 
@@ -28,6 +29,7 @@ enum engine_stage {
 };
 
 struct engine;
+struct terminators;
 
 /* What the pointers name must outlive the engine. */
 struct engine_settings {
@@ -40,7 +42,8 @@ struct engine_settings {
 	struct counters *counters;         /* this lcore's own */
 	struct sample_ring *sample_rings;  /* optional, as are taps: one for each lcore */
 	struct tap *taps;
-	uint8_t lcore; /* from 0 to settings->lcore_count - 1 */
+	struct terminators *terminators; /* optional: without them, TLS clients are reset */
+	uint8_t lcore;                   /* from 0 to settings->lcore_count - 1 */
 	struct port_traits ports[SETTINGS_MAX_PORTS];
 	struct frame_output output;
 	frame_to_host *to_host; /* optional, for ports with a tap */
@@ -55,8 +58,11 @@ void engine_destroy(struct engine *engine);
 /* Handles up to ENGINE_MAX_BURST frames and sets the fate of each. Time never goes back. */
 void engine_receive(struct engine *engine, struct frame *frames, unsigned count, uint64_t now_ns);
 
-/* Does what is due. Cheap when nothing is, so a polling driver calls it on every turn. */
-void engine_advance(struct engine *engine, uint64_t now_ns);
+/*
+ * Does what is due. Cheap when nothing is, so a polling driver calls it on every turn. True if it
+ * worked on a TLS handshake, which makes the turn a busy one.
+ */
+bool engine_advance(struct engine *engine, uint64_t now_ns);
 
 /*
  * Called on every turn once the box is to stop. From the first call SYNs are reset, and connections

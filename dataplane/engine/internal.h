@@ -24,6 +24,7 @@ struct engine {
 	const struct departed *departed;
 	struct sampler sampler;
 	bool is_stopping;
+	bool has_had_frames; /* since it last advanced */
 	struct door door;
 	struct spent_cookies spent;
 	struct visit visits[ENGINE_MAX_BURST];

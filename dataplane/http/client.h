@@ -15,6 +15,10 @@ struct address http_forwarded_client(const struct policy *policy,
 
 #define PROXY_PROTOCOL_MAX_BYTES 4096
 
+/* Writes a version 2 header, of 52 bytes at most, and returns its length. */
+size_t proxy_protocol_write(char *out, const struct socket_address *client,
+			    const struct socket_address *listener);
+
 /*
  * Reads a PROXY protocol header, version 1 or 2, from the start of a connection. COMPLETE sets
  * `length`, and sets `client` unless the header names none. INCOMPLETE costs a bounded amount.

@@ -115,3 +115,23 @@ enum http_parse proxy_protocol_parse(struct span input, size_t *length, struct a
 	return input.data[0] == '\r' ? parse_binary(input, length, client)
 				     : parse_text(input, length, client);
 }
+
+/* Where the families differ, the IPv4 address goes mapped into IPv6, as we hold it. */
+size_t proxy_protocol_write(char *out, const struct socket_address *client,
+			    const struct socket_address *listener)
+{
+	bool is_ipv4 = address_is_ipv4(&client->address) && address_is_ipv4(&listener->address);
+	size_t skipped = is_ipv4 ? offsetof(struct address, words[3]) : 0;
+	uint16_t ports[] = {htons(client->port), htons(listener->port)};
+	struct binary_header header = {
+		.command = COMMAND_PROXY,
+		.protocol = is_ipv4 ? TCP_OVER_IPV4 : TCP_OVER_IPV6,
+		.length = htons(is_ipv4 ? IPV4_BLOCK_BYTES : IPV6_BLOCK_BYTES),
+	};
+
+	span_put(header.signature, BINARY_SIGNATURE);
+	char *end = mempcpy(out, &header, sizeof(header));
+	end = mempcpy(end, client->address.bytes + skipped, sizeof(struct address) - skipped);
+	end = mempcpy(end, listener->address.bytes + skipped, sizeof(struct address) - skipped);
+	return (size_t)((char *)mempcpy(end, ports, sizeof(ports)) - out);
+}

@@ -196,9 +196,10 @@ static bool take_turn(struct lcore *lcore, uint64_t now_ns)
 			frames += read_queue(worker, port, queue, now_ns);
 	for (struct rte_ring **ring = worker->inbound; *ring; ring++)
 		frames += read_ring(worker, *ring, now_ns);
-	engine_advance(lcore->engine, now_ns);
+
+	bool has_worked = engine_advance(lcore->engine, now_ns);
 	flush(worker);
-	return frames > 0;
+	return frames > 0 || has_worked;
 }
 
 static void nap(struct lcore *lcore)

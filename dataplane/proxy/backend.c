@@ -44,7 +44,7 @@ static bool connect_to_server(struct proxy *proxy, struct session *session, bool
 		exchange->server = upstreams_choose_server(&proxy->upstreams, exchange->pool);
 
 	uint16_t server = exchange->server;
-	if (may_reuse)
+	if (may_reuse && session->protocol != PROTOCOL_TCP)
 		session->upstream = upstream_take_idle(&proxy->upstreams, server, session);
 	if (!session->upstream)
 		session->upstream = upstream_open(&proxy->upstreams, server, session,
@@ -118,6 +118,8 @@ bool backend_step_connect(struct proxy *proxy, struct session *session)
 		return false;
 	if (tcp_input_has_ended(backend))
 		return try_next_server(proxy, session, REPLY_BACKEND_FAILED);
+	if (UNLIKELY(session->protocol == PROTOCOL_TCP))
+		return passage_open(proxy, session);
 	request_parse_kept_head(proxy, session, &request);
 	return send_head(proxy, session, &request);
 }

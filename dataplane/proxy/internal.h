@@ -28,6 +28,7 @@ struct proxy {
 	uint32_t sessions_to_sweep;
 	uint8_t generation; /* counts reloads */
 	struct proxy_stop stop;
+	struct handshakes handshakes;
 	struct relay_context relaying;
 	struct roster roster;
 	struct upstreams upstreams;
@@ -41,6 +42,8 @@ struct proxy {
 bool request_step_preamble(struct proxy *proxy, struct session *session);
 bool request_step_head(struct proxy *proxy, struct session *session);
 bool request_step_held_body(struct proxy *proxy, struct session *session);
+/* For a request without a body that does not lie in the connection. */
+bool request_judge(struct proxy *proxy, struct session *session, const struct http_request *http);
 void request_parse_kept_head(struct proxy *proxy, struct session *session,
 			     struct http_request *request);
 void request_drop_kept_head(struct proxy *proxy, struct session *session);
@@ -69,6 +72,19 @@ bool session_abort(struct proxy *proxy, struct session *session);
 void session_evict(struct proxy *proxy, struct session *session);
 /* The window that lets a whole head arrive. */
 uint32_t session_head_capacity(const struct proxy *proxy);
+
+/* handshake.c */
+void handshakes_init(struct proxy *proxy, const struct proxy_settings *settings);
+void handshakes_switch_policy(struct proxy *proxy);
+bool handshake_step(struct proxy *proxy, struct session *session);
+void handshake_leave_queue(struct proxy *proxy, struct session *session);
+/* For every session on a TLS listener, after tcp_release. */
+void handshake_end(struct proxy *proxy, struct session *session);
+
+/* passage.c */
+bool passage_step(struct proxy *proxy, struct session *session);
+/* Once the backend has answered. */
+bool passage_open(struct proxy *proxy, struct session *session);
 
 /* cap.c */
 bool cap_refuses_connection(const struct proxy *proxy, const struct policy_service *service,

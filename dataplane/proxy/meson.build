@@ -1,3 +1,4 @@
 proxy_sources = files(
+	'handshake.c', 'passage.c',
 	'answer.c', 'backend.c', 'cap.c', 'held_body.c', 'proxy.c', 'relay.c', 'request.c', 'roster.c',
 	'section.c', 'session.c', 'stop.c', 'succession.c', 'timeouts.c', 'upstream.c')

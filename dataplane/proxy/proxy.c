@@ -15,6 +15,7 @@ struct proxy *proxy_create(const struct proxy_settings *settings)
 	proxy->workspace = settings->workspace;
 	proxy->spent = settings->spent;
 	proxy->sampler = settings->sampler;
+	handshakes_init(proxy, settings);
 	proxy->relaying = (struct relay_context){proxy->tcp, &proxy->scratch,
 						 proxy->policy->sizes.head_bytes};
 
@@ -116,7 +117,9 @@ void proxy_expire_timers(struct proxy *proxy)
 
 uint64_t proxy_next_deadline(const struct proxy *proxy)
 {
-	uint64_t sessions_ns = timer_wheel_next_ns(&proxy->timers);
+	uint64_t sessions_ns = proxy->handshakes.waiting || proxy->handshakes.has_just_stepped
+				       ? proxy->network->now_ns
+				       : timer_wheel_next_ns(&proxy->timers);
 	uint64_t upstreams_ns = timer_wheel_next_ns(&proxy->upstreams.timers);
 
 	return MIN(sessions_ns, upstreams_ns);

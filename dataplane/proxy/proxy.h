@@ -10,6 +10,7 @@
 #include "tcp/tcp.h"
 
 struct proxy;
+struct terminators;
 
 struct proxy_settings {
 	struct tcp_stack *tcp;
@@ -19,6 +20,7 @@ struct proxy_settings {
 	struct admit_workspace *workspace;
 	struct spent_cookies *spent;
 	struct sampler *sampler;
+	struct terminators *terminators; /* or NULL */
 	const struct hash_key *secret;
 	const struct table_sizes *tables; /* this lcore's share; read only during creation */
 };
@@ -33,6 +35,12 @@ void proxy_destroy(struct proxy *proxy);
  */
 struct tcp_endpoint *proxy_open(struct proxy *proxy, const struct policy_service *service,
 				const struct address *peer, bool is_from_proxy);
+
+/* For an endpoint that proxy_open has just given. */
+void proxy_set_protocol(struct tcp_endpoint *client, enum listener_protocol protocol);
+
+/* Once a turn: takes one step of one TLS handshake if that is due, and says whether it did. */
+bool proxy_shake_hands(struct proxy *proxy, bool has_had_frames);
 
 /* Resets a client's connection, because the client has opened another on the same ports. */
 void proxy_abandon(struct proxy *proxy, struct tcp_endpoint *client);

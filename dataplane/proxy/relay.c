@@ -61,7 +61,7 @@ static enum relay_status await_input(const struct relay *relay, struct tcp_stack
 {
 	if (!tcp_input_has_ended(from))
 		return RELAY_RUNNING;
-	if (!relay->ends_at_close || !from->receive.has_fin)
+	if (!relay->ends_at_close || !tcp_input_is_whole(from))
 		return RELAY_BROKEN;
 	if (to && relay->writes_chunks && !tcp_write(tcp, to, &SPAN("0\r\n\r\n"), 1))
 		return RELAY_RUNNING;

@@ -184,6 +184,11 @@ static bool judge(struct proxy *proxy, struct session *session, const struct htt
 	return refuse(proxy, session, &request, REPLY_OVERLOADED, 0);
 }
 
+bool request_judge(struct proxy *proxy, struct session *session, const struct http_request *http)
+{
+	return judge(proxy, session, http, true);
+}
+
 static void note_head(struct session *session, const struct http_request *http)
 {
 	struct exchange *exchange = &session->exchange;

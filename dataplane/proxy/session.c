@@ -1,5 +1,6 @@
 /* Steps a session through its phases, and ends it. */
 #include "proxy/internal.h"
+#include "tls/channel.h"
 
 /* A window moves by whole segments, so it needs this much beyond what must fit. */
 #define WINDOW_SLACK_BYTES 2048
@@ -7,8 +8,17 @@
 /* Backends are near. With more, a few downloads at once would overrun a receive ring. */
 #define MOST_BACKEND_WINDOW_BYTES (256u << 10)
 
+void proxy_set_protocol(struct tcp_endpoint *client, enum listener_protocol protocol)
+{
+	struct session *session = CONTAINER_OF(client, struct session, tcp);
+
+	session->protocol = (uint8_t)protocol;
+	session->opening.stage = protocol == PROTOCOL_HTTP ? OPENING_DONE : OPENING_NEW;
+}
+
 bool session_close(struct proxy *proxy, struct session *session)
 {
+	handshake_leave_queue(proxy, session);
 	backend_abort(proxy, session);
 	tcp_close(proxy->tcp, &session->tcp);
 	return session_enter(session, PHASE_CLOSING);
@@ -16,6 +26,7 @@ bool session_close(struct proxy *proxy, struct session *session)
 
 bool session_abort(struct proxy *proxy, struct session *session)
 {
+	handshake_leave_queue(proxy, session);
 	backend_abort(proxy, session);
 	if (session->tcp.state != TCP_STATE_CLOSED)
 		spent_record_reset(proxy->spent, session->tcp.flow_hash, session->tcp.receive.next,
@@ -56,13 +67,31 @@ static bool step_closing(struct proxy *proxy, struct session *session)
 	return session_enter(session, PHASE_ENDED);
 }
 
+/* Text that a handshake has left behind it, or that has come since. */
+static void decrypt(struct proxy *proxy, struct session *session)
+{
+	if (session->opening.stage != OPENING_DONE || channel_receive(&session->tcp))
+		return;
+	count_event(proxy->network->counters, EVENT_TLS_BAD_RECORDS);
+	if (session->phase < PHASE_CLOSING)
+		session_close(proxy, session);
+}
+
+static bool step_head(struct proxy *proxy, struct session *session)
+{
+	if (LIKELY(session->opening.stage == OPENING_DONE))
+		return request_step_head(proxy, session);
+	return session_is_secure(session) ? handshake_step(proxy, session)
+					  : passage_step(proxy, session);
+}
+
 static bool step(struct proxy *proxy, struct session *session)
 {
 	switch (session->phase) {
 	case PHASE_PREAMBLE:
 		return request_step_preamble(proxy, session);
 	case PHASE_HEAD:
-		return request_step_head(proxy, session);
+		return step_head(proxy, session);
 	case PHASE_HELD_BODY:
 		return request_step_held_body(proxy, session);
 	case PHASE_CONNECT:
@@ -72,6 +101,8 @@ static bool step(struct proxy *proxy, struct session *session)
 	case PHASE_RELAY_REPLY:
 		return backend_step_relay_reply(proxy, session);
 	case PHASE_OWN_REPLY:
+		if (UNLIKELY(session->protocol == PROTOCOL_TCP))
+			return session_abort(proxy, session); /* its only way to say no */
 		return answer_step_own_reply(proxy, session);
 	case PHASE_FINISH_BODY:
 		return answer_step_finish_body(proxy, session);
@@ -94,6 +125,8 @@ static void end(struct proxy *proxy, struct session *session)
 		session_release_policy(session);
 	timer_stop(&session->timer);
 	tcp_release(proxy->tcp, &session->tcp);
+	if (UNLIKELY(session_is_secure(session)))
+		handshake_end(proxy, session);
 	roster_give_back(&proxy->roster, session);
 }
 
@@ -125,6 +158,9 @@ static void size_windows(struct proxy *proxy, struct session *session)
 		from_client = head + most_held_wire_bytes(proxy);
 	else if (session->exchange.upload.status == RELAY_RUNNING && session->upstream)
 		from_client = upload_capacity(proxy, session, from_client);
+	/* The last byte that must fit cannot be read until all of its record has come. */
+	if (UNLIKELY(session->tcp.layer))
+		from_client += TLS_MOST_RECORD_BYTES;
 	tcp_set_receive_capacity(tcp, &session->tcp, from_client);
 
 	if (session->phase == PHASE_RELAY_REPLY || session->phase == PHASE_TUNNEL) {
@@ -139,7 +175,8 @@ static enum session_standing standing_of(const struct session *session)
 {
 	if (session->owes_reply)
 		return STANDING_IN_FLIGHT;
-	if (session->phase == PHASE_HEAD && tcp_buffers_held(&session->tcp) == 0)
+	if (session->phase == PHASE_HEAD && session->opening.stage == OPENING_DONE &&
+	    tcp_buffers_held(&session->tcp) == 0)
 		return STANDING_IDLE;
 	return STANDING_UNFINISHED;
 }
@@ -156,8 +193,12 @@ void session_advance(struct proxy *proxy, struct session *session)
 	session_follow_policy(proxy, session);
 	if (client_is_gone(session))
 		session_abort(proxy, session);
+	if (UNLIKELY(session->tcp.layer))
+		decrypt(proxy, session);
 	while (step(proxy, session))
 		;
+	if (UNLIKELY(session->tcp.layer))
+		channel_flush(&session->tcp);
 	if (session->phase == PHASE_ENDED) {
 		end(proxy, session);
 		return;

@@ -12,6 +12,7 @@
  */
 #pragma once
 
+#include "proxy/handshake.h"
 #include "proxy/held_body.h"
 #include "proxy/pace.h"
 #include "proxy/relay.h"
@@ -96,6 +97,7 @@ struct session {
 	bool closed_first;
 	uint8_t generation;             /* succession.c, and so the next */
 	struct succession *held_policy; /* its former one; NULL but across a reload */
+	struct opening opening;
 	struct exchange exchange;
 
 	/* roster.c */

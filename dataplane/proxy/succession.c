@@ -15,6 +15,7 @@ void proxy_switch_policy(struct proxy *proxy, struct succession *succession, str
 	proxy->relaying.trailer_limit = proxy->policy->sizes.head_bytes;
 	proxy->succession = succession;
 	proxy->generation++;
+	handshakes_switch_policy(proxy);
 	proxy->sessions_to_sweep = proxy->roster.capacity;
 	upstreams_switch_policy(&proxy->upstreams, succession);
 }
@@ -22,8 +23,13 @@ void proxy_switch_policy(struct proxy *proxy, struct succession *succession, str
 static const struct policy_service *service_of(const struct proxy *proxy,
 					       const struct session *session)
 {
-	return policy_service_at(proxy->policy, &session->tcp.flow.local,
-				 session->tcp.flow.local_port);
+	const struct policy_listener *listener = policy_listener_at(
+		proxy->policy, &session->tcp.flow.local, session->tcp.flow.local_port);
+
+	/* One that now speaks something else is as good as gone. */
+	if (!listener || listener->protocol != session->protocol)
+		return NULL;
+	return &proxy->policy->services[listener->service];
 }
 
 static void join_service(const struct proxy *proxy, struct session *session,

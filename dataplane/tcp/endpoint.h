@@ -89,6 +89,21 @@ struct tcp_recovery {
 	uint64_t alarm_ns;
 };
 
+struct tcp_stack;
+
+/*
+ * Stands between an endpoint and its owner, as TLS does. What arrives goes to `wire`, and the layer
+ * fills the endpoint's `receive.bytes`. The owner's calls stay the same.
+ */
+struct tcp_layer {
+	struct stream wire;
+	uint32_t unsent_bytes; /* that the owner has written and the layer still holds */
+	bool has_ended;        /* it will add nothing more to `receive.bytes` */
+	bool is_whole;         /* and the peer meant to end there */
+	bool (*write)(struct tcp_layer *layer, const struct span *parts, size_t part_count);
+	void (*close)(struct tcp_layer *layer);
+};
+
 struct tcp_endpoint {
 	struct flow flow;
 	uint64_t flow_hash;
@@ -103,6 +118,7 @@ struct tcp_endpoint {
 	uint8_t port;
 	uint8_t mac[MAC_BYTES];      /* of a connection we accepted */
 	struct neighbour *neighbour; /* of one we opened, else NULL */
+	struct tcp_layer *layer;     /* or NULL */
 
 	TAILQ_ENTRY(tcp_endpoint) event_link;  /* also while it is gathering */
 	TAILQ_ENTRY(tcp_endpoint) output_link; /* also while it awaits its neighbour */
@@ -122,6 +138,12 @@ static inline bool tcp_was_accepted(const struct tcp_endpoint *endpoint)
 	return endpoint->neighbour == NULL;
 }
 
+/* The peer's bytes as they came. */
+static inline struct stream *tcp_wire(struct tcp_endpoint *endpoint)
+{
+	return UNLIKELY(endpoint->layer) ? &endpoint->layer->wire : &endpoint->receive.bytes;
+}
+
 /* Our FIN is queued or on its way. */
 static inline bool tcp_owes_fin(const struct tcp_endpoint *endpoint)
 {
@@ -135,14 +157,27 @@ static inline bool tcp_is_sending(const struct tcp_endpoint *endpoint)
 	return stream_length(&endpoint->send.bytes) > 0 || tcp_owes_fin(endpoint);
 }
 
-/* No more bytes will come: after the peer's FIN if `receive.has_fin`, else after a reset. */
-static inline bool tcp_input_has_ended(const struct tcp_endpoint *endpoint)
+static inline bool tcp_wire_has_ended(const struct tcp_endpoint *endpoint)
 {
 	return endpoint->receive.has_fin || endpoint->state == TCP_STATE_CLOSED;
+}
+
+/* No more bytes will come. */
+static inline bool tcp_input_has_ended(const struct tcp_endpoint *endpoint)
+{
+	return UNLIKELY(endpoint->layer) ? endpoint->layer->has_ended
+					 : tcp_wire_has_ended(endpoint);
+}
+
+/* They ended with the peer's close, and not with a reset. */
+static inline bool tcp_input_is_whole(const struct tcp_endpoint *endpoint)
+{
+	return UNLIKELY(endpoint->layer) ? endpoint->layer->is_whole : endpoint->receive.has_fin;
 }
 
 static inline uint32_t tcp_buffers_held(const struct tcp_endpoint *endpoint)
 {
 	return endpoint->send.bytes.buffer_count + endpoint->receive.bytes.buffer_count +
-	       (endpoint->receive.early.count > 0) + (endpoint->recovery.sacked.count > 0);
+	       (endpoint->receive.early.count > 0) + (endpoint->recovery.sacked.count > 0) +
+	       (UNLIKELY(endpoint->layer) ? endpoint->layer->wire.buffer_count : 0);
 }

@@ -21,18 +21,29 @@ static uint32_t buffers_to_leave(const struct buffer_pool *pool, uint32_t bytes_
 	return bytes_held <= BUFFER_SMALL_MESSAGE_BYTES ? reserve - reserve / 4 : reserve;
 }
 
-static bool store(struct tcp_stack *stack, struct tcp_receiver *receive,
+/* Where what we hold would start, if a layer had not taken its part of it. */
+static uint32_t held_from(const struct tcp_endpoint *endpoint)
+{
+	const struct stream *bytes = &endpoint->receive.bytes;
+
+	return UNLIKELY(endpoint->layer) ? endpoint->layer->wire.start - stream_length(bytes)
+					 : bytes->start;
+}
+
+static bool store(struct tcp_stack *stack, struct tcp_endpoint *endpoint,
 		  struct sequence_range range, const char *bytes)
 {
+	struct tcp_receiver *receive = &endpoint->receive;
+	struct stream *wire = tcp_wire(endpoint);
 	struct buffer_pool *pool = &stack->buffers;
 
 	/* A gap takes buffers that nobody has filled, so it is earned by bytes sent in order. */
 	if (range.start - receive->next > receive->allowed_gap)
 		return false;
-	if (!stream_reserve(&receive->bytes, pool, range.end,
-			    buffers_to_leave(pool, range.end - receive->bytes.start)))
+	if (!stream_reserve(wire, pool, range.end,
+			    buffers_to_leave(pool, range.end - held_from(endpoint))))
 		return false;
-	stream_store(&receive->bytes, range.start, (struct span){bytes, range_length(range)});
+	stream_store(wire, range.start, (struct span){bytes, range_length(range)});
 
 	if (range.start != receive->next) {
 		receive->latest_early = range.start;
@@ -46,9 +57,9 @@ static bool store(struct tcp_stack *stack, struct tcp_receiver *receive,
 		receive->next = range_set_first_gap(&receive->early, rest).start;
 		range_set_trim(&receive->early, pool, receive->next);
 	}
-	receive->allowed_gap = MIN(receive->allowed_gap + (receive->next - receive->bytes.end),
-				   TCP_MOST_RECEIVE_BYTES);
-	receive->bytes.end = receive->next;
+	receive->allowed_gap =
+		MIN(receive->allowed_gap + (receive->next - wire->end), TCP_MOST_RECEIVE_BYTES);
+	wire->end = receive->next;
 	return true;
 }
 
@@ -107,7 +118,7 @@ void receive_text(struct tcp_stack *stack, struct tcp_endpoint *endpoint,
 	struct sequence_range fresh = {sequence_max(segment->sequence, receive->next),
 				       sequence_min(end, receive->edge)};
 	if (sequence_before(fresh.start, fresh.end) &&
-	    !store(stack, receive, fresh, payload.data + (fresh.start - segment->sequence))) {
+	    !store(stack, endpoint, fresh, payload.data + (fresh.start - segment->sequence))) {
 		count_drop(stack->network->counters, DROP_NO_BUFFER);
 		return;
 	}
@@ -128,7 +139,7 @@ uint32_t receive_next_edge(const struct tcp_endpoint *endpoint)
 {
 	const struct tcp_receiver *receive = &endpoint->receive;
 	uint32_t edge =
-		sequence_min(receive->bytes.start + receive->capacity,
+		sequence_min(held_from(endpoint) + receive->capacity,
 			     receive->next + ((uint32_t)UINT16_MAX << receive->window_shift));
 
 	return sequence_before(edge, receive->edge + endpoint->send.mss) ? receive->edge : edge;

@@ -58,6 +58,8 @@ void tcp_release(struct tcp_stack *stack, struct tcp_endpoint *endpoint)
 		transmit_ack(stack, endpoint);
 	tcp_enter_closed(stack, endpoint);
 	stream_clear(&endpoint->receive.bytes, &stack->buffers);
+	if (UNLIKELY(endpoint->layer))
+		stream_clear(&endpoint->layer->wire, &stack->buffers);
 	timer_stop(&endpoint->timer);
 
 	if (endpoint->has_event)

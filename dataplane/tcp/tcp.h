@@ -114,3 +114,13 @@ void tcp_close(struct tcp_stack *stack, struct tcp_endpoint *endpoint);
 void tcp_abort(struct tcp_stack *stack, struct tcp_endpoint *endpoint);
 /* Forgets the endpoint. The peer gets an ACK that it is owed, and nothing else. */
 void tcp_release(struct tcp_stack *stack, struct tcp_endpoint *endpoint);
+
+/* What a layer calls. */
+
+/* It takes over the bytes that have arrived, and must last until tcp_release. */
+void tcp_add_layer(struct tcp_endpoint *endpoint, struct tcp_layer *layer);
+/* As tcp_write, beneath the layer. */
+bool tcp_write_wire(struct tcp_stack *stack, struct tcp_endpoint *endpoint,
+		    const struct span *parts, size_t part_count);
+/* For when buffers have run out: an event follows when it is worth trying again. */
+void tcp_retry_later(struct tcp_stack *stack, struct tcp_endpoint *endpoint);

@@ -79,12 +79,21 @@ uint32_t tcp_send_limit(const struct tcp_stack *stack, const struct tcp_endpoint
 uint32_t tcp_send_room(const struct tcp_stack *stack, const struct tcp_endpoint *endpoint)
 {
 	uint32_t limit = tcp_send_limit(stack, endpoint);
+	uint32_t queued = stream_length(&endpoint->send.bytes);
 
-	return limit - MIN(limit, stream_length(&endpoint->send.bytes));
+	if (UNLIKELY(endpoint->layer))
+		queued += endpoint->layer->unsent_bytes;
+	return limit - MIN(limit, queued);
 }
 
-bool tcp_write(struct tcp_stack *stack, struct tcp_endpoint *endpoint, const struct span *parts,
-	       size_t part_count)
+void tcp_retry_later(struct tcp_stack *stack, struct tcp_endpoint *endpoint)
+{
+	endpoint->write_retry_ns = stack->network->now_ns + WRITE_RETRY_NS;
+	tcp_queue_output(stack, endpoint);
+}
+
+bool tcp_write_wire(struct tcp_stack *stack, struct tcp_endpoint *endpoint,
+		    const struct span *parts, size_t part_count)
 {
 	struct stream *bytes = &endpoint->send.bytes;
 	uint32_t end = bytes->end;
@@ -96,7 +105,7 @@ bool tcp_write(struct tcp_stack *stack, struct tcp_endpoint *endpoint, const str
 	for (size_t i = 0; i < part_count; i++)
 		end += parts[i].length;
 	if (!stream_reserve(bytes, &stack->buffers, end, 0)) {
-		endpoint->write_retry_ns = stack->network->now_ns + WRITE_RETRY_NS;
+		tcp_retry_later(stack, endpoint);
 		return false;
 	}
 	for (size_t i = 0; i < part_count; i++) {
@@ -106,13 +115,28 @@ bool tcp_write(struct tcp_stack *stack, struct tcp_endpoint *endpoint, const str
 	return true;
 }
 
+bool tcp_write(struct tcp_stack *stack, struct tcp_endpoint *endpoint, const struct span *parts,
+	       size_t part_count)
+{
+	if (UNLIKELY(endpoint->layer))
+		return endpoint->layer->write(endpoint->layer, parts, part_count);
+	return tcp_write_wire(stack, endpoint, parts, part_count);
+}
+
+void tcp_add_layer(struct tcp_endpoint *endpoint, struct tcp_layer *layer)
+{
+	endpoint->layer = layer;
+	layer->wire = endpoint->receive.bytes;
+	stream_init(&endpoint->receive.bytes, 0);
+}
+
 /* An update is worth a segment of its own once it would double what the peer may send. */
 static void offer_larger_window(struct tcp_stack *stack, struct tcp_endpoint *endpoint)
 {
 	struct tcp_receiver *receive = &endpoint->receive;
 	uint32_t offered = receive->edge - receive->next;
 
-	if (endpoint->state == TCP_STATE_SYN_SENT || tcp_input_has_ended(endpoint) ||
+	if (endpoint->state == TCP_STATE_SYN_SENT || tcp_wire_has_ended(endpoint) ||
 	    offered >= UINT16_MAX / 2 || receive_next_edge(endpoint) - receive->next <= 2 * offered)
 		return;
 	receive->ack_need = TCP_ACK_NOW;
@@ -142,6 +166,8 @@ void tcp_defer_ack(struct tcp_stack *stack, struct tcp_endpoint *endpoint)
 
 void tcp_close(struct tcp_stack *stack, struct tcp_endpoint *endpoint)
 {
+	if (UNLIKELY(endpoint->layer))
+		endpoint->layer->close(endpoint->layer);
 	if (endpoint->state == TCP_STATE_ESTABLISHED)
 		endpoint->state = TCP_STATE_FIN_WAIT_1;
 	else if (endpoint->state == TCP_STATE_CLOSE_WAIT)

@@ -211,9 +211,10 @@ static bool take_turn(struct lcore *lcore, uint64_t now_ns)
 	for (uint8_t other = 0; other < lcore->lcore_count; other++)
 		if (other != lcore->index)
 			frames += read_mail(pump, pump->mail_from[other]);
-	engine_advance(lcore->engine, now_ns);
+
+	bool has_worked = engine_advance(lcore->engine, now_ns);
 	flush(pump);
-	return frames + pump->copies_this_turn > 0;
+	return frames + pump->copies_this_turn > 0 || has_worked;
 }
 
 static uint64_t time_to_sleep_ns(const struct pump *pump)

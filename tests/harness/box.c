@@ -6,6 +6,7 @@
 #include "engine/reload.h"
 #include "harness/check.h"
 #include "harness/dice.h"
+#include "tls/terminator.h"
 
 #define START_NS (1024 * NS_PER_S) /* as a cookie's epoch begins */
 #define MAX_TURNS_AT_ONE_TIME 10000
@@ -44,6 +45,8 @@ static const struct table_sizes default_tables = {
 	.connections = 256,
 	.unfinished_connections = 64,
 	.connections_per_address = 256,
+	.tls_sessions = 256,
+	.waiting_handshakes = 64,
 	.backend_connections = 256,
 	.buffer_megabytes = 4,
 };
@@ -63,6 +66,7 @@ struct box {
 	struct hash_key secret;
 	struct lists *lists;
 	struct judge *judge;
+	struct terminators *terminators;
 	struct reload *reload;      /* the latest, or NULL */
 	struct judge *former_judge; /* while it is under way */
 	struct lcore lcores[BOX_MAX_LCORES];
@@ -205,6 +209,7 @@ static void start_lcore(struct box *box, uint8_t index)
 		.policy = box->config->policy,
 		.lists = box->lists,
 		.judge = box->judge,
+		.terminators = box->terminators,
 		.secret = &box->secret,
 		.counters = &lcore->counters,
 		.sample_rings = box->options.sample_rings,
@@ -251,6 +256,9 @@ static void start(struct box *box, const struct box_options *options)
 	CHECK(box->lists, "out of memory");
 	box->judge = judge_create(box->config->policy, box->lists, tables->buckets, &box->secret);
 	CHECK(box->judge, "out of memory");
+	box->terminators = terminators_create(&box->config->settings, &box->secret);
+	CHECK(box->terminators && terminators_load(box->terminators, box->config->policy),
+	      "out of memory");
 	for (uint8_t i = 0; i < box->options.lcores; i++)
 		start_lcore(box, i);
 }
@@ -261,6 +269,7 @@ static void stop(struct box *box)
 	box_finish_reload(box);
 	for (unsigned i = 0; i < box->options.lcores; i++)
 		engine_destroy(box->lcores[i].engine);
+	terminators_destroy(box->terminators);
 	reload_destroy(box->reload);
 	box->reload = NULL;
 	judge_destroy(box->judge);
@@ -388,6 +397,7 @@ void box_begin_reload(struct box *box, const struct box_options *options)
 	struct config *next = read_configuration(options);
 
 	box_finish_reload(box);
+	CHECK(terminators_load(box->terminators, next->policy), "out of memory");
 	box->reload = reload_prepare(box->reload, box->config->policy, box->judge, next->policy,
 				     box->options.lcores);
 	CHECK(box->reload, "out of memory");

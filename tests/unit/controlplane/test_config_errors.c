@@ -43,7 +43,6 @@ static void later_versions_keys_are_never_ignored(void **state)
 		WITH("redis: {url: 'redis://a', stock_key: s}"),
 		WITH("blacklist: {action: disguise}"),
 		WITH_POOLS("{name: shop, servers: '198.18.0.10:80', balance: hash_ip}"),
-		WITH_SERVICE("tls: {}"),
 		WITH_SERVICE("cors: "),
 		WITH_ROUTES("{path: /, lottery: {admit: 20%}}"),
 	};

@@ -1,0 +1,1 @@
+tls_sources = files('channel.c', 'keyring.c', 'terminator.c', 'throttle.c', 'tickets.c')
