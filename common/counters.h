@@ -70,6 +70,9 @@
 	X(TAIL_LOSS_PROBES, "tail_loss_probes", "TCP tail-loss probes")                            \
 	X(PATH_MTU_REDUCTIONS, "path_mtu_reductions", "connections told to send smaller segments") \
 	X(SAMPLES_LOST, "samples_lost", "samples that the control plane was too slow for")         \
+	X(SPENT_TOKENS_FULL, "spent_tokens_full", "requests refused for lack of a token's entry")  \
+	X(BANS_DECIDED, "bans_decided", "users and addresses that a ban rule banned")              \
+	X(STRIKES_SKIPPED, "strikes_skipped", "refusals that a ban rule had no room to count")     \
 	X(LIMITS_SKIPPED, "limits_skipped", "limits skipped for lack of a free bucket")
 
 /* Levels that rise and fall. */

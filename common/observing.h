@@ -68,7 +68,7 @@ struct finding {
 	char reason[512];
 };
 
-#define EXPLANATION_MAX_FINDINGS 40
+#define EXPLANATION_MAX_FINDINGS 64
 
 struct explanation {
 	bool knows_service;

@@ -29,7 +29,9 @@ struct zone_shift {
  */
 struct policy_window {
 	int64_t from_s, until_s;
-	struct policy_range shifts; /* never empty; the first also holds for all earlier times */
+	int32_t offset_s; /* without `days`: of the clock by which `from_s` was written */
+	struct policy_text zone;
+	struct policy_range shifts; /* the zone's; the first also holds for all earlier times */
 	uint8_t days;               /* on which it opens, as bits from Sunday up */
 };
 
@@ -68,6 +70,7 @@ struct token_grant {
 	struct policy_text header;    /* the name under which a 2xx reply carries the token */
 	struct policy_text condition; /* the name of a header that the reply must have, or empty */
 	uint32_t ttl_s;
+	bool is_cookie; /* `header` then names the cookie */
 };
 
 #define LOTTERY_CERTAIN 1000000

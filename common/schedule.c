@@ -8,13 +8,10 @@
 /* A weekly window can fall into the hour that the clocks skip, but not twice running. */
 #define DAYS_AHEAD (2 * DAYS_PER_WEEK + 2)
 
-/*
- * The first moment at which the zone's clocks show `local_s` or later. So a time that they skip
- * comes as they jump, and one that they show twice comes the first time.
- */
-static int64_t moment_of(const struct zone_shift *shifts, unsigned count, int64_t local_s)
+int64_t zone_moment(const struct policy *policy, struct policy_range zone, int64_t local_s)
 {
-	unsigned low = 0, high = count - 1;
+	const struct zone_shift *shifts = &policy->rules.shifts[zone.first];
+	unsigned low = 0, high = zone.count - 1u;
 
 	while (low < high) {
 		unsigned middle = (low + high) / 2;
@@ -51,8 +48,8 @@ static void offer(struct search *search, struct opening opening)
 	search->has_found = true;
 }
 
-static void offer_days(struct search *search, const struct policy_window *window,
-		       const struct zone_shift *shifts)
+static void offer_days(struct search *search, const struct policy *policy,
+		       const struct policy_window *window)
 {
 	int64_t today = search->now_s / SECONDS_PER_DAY;
 
@@ -61,10 +58,8 @@ static void offer_days(struct search *search, const struct policy_window *window
 			continue;
 
 		int64_t midnight_s = day * SECONDS_PER_DAY;
-		int64_t from_s =
-			moment_of(shifts, window->shifts.count, midnight_s + window->from_s);
-		int64_t until_s =
-			moment_of(shifts, window->shifts.count, midnight_s + window->until_s);
+		int64_t from_s = zone_moment(policy, window->shifts, midnight_s + window->from_s);
+		int64_t until_s = zone_moment(policy, window->shifts, midnight_s + window->until_s);
 		offer(search, (struct opening){from_s, until_s,
 					       (int32_t)(midnight_s + window->from_s - from_s)});
 	}
@@ -77,13 +72,12 @@ static bool find(const struct policy *policy, const struct policy_route *route,
 
 	for (unsigned i = windows.first; i < windows.first + windows.count; i++) {
 		const struct policy_window *window = &policy->rules.windows[i];
-		const struct zone_shift *shifts = &policy->rules.shifts[window->shifts.first];
 
 		if (window->days)
-			offer_days(&search, window, shifts);
+			offer_days(&search, policy, window);
 		else
 			offer(&search,
-			      (struct opening){window->from_s, window->until_s, shifts->offset_s});
+			      (struct opening){window->from_s, window->until_s, window->offset_s});
 	}
 	return search.has_found;
 }

@@ -19,3 +19,9 @@ bool schedule_current(const struct policy *policy, const struct policy_route *ro
 /* The first that begins after `now_s`. False if none will. */
 bool schedule_next(const struct policy *policy, const struct policy_route *route, int64_t now_s,
 		   struct opening *opening);
+
+/*
+ * The first moment at which the zone's clocks show `local_s` or later. So a time that they skip
+ * comes as they jump, and one that they show twice comes the first time. `zone` is not empty.
+ */
+int64_t zone_moment(const struct policy *policy, struct policy_range zone, int64_t local_s);

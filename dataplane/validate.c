@@ -1,5 +1,7 @@
 #include "validate.h"
 
+#include "admit/validate_rules.h"
+
 #define MAX_VLAN 4094
 #define LEAST_MTU 1280
 #define MOST_MTU 1500
@@ -188,7 +190,8 @@ bool validate_policy(const struct policy *policy, size_t bytes)
 {
 	if (bytes < sizeof(*policy) || bytes != policy_bytes(policy) || !valid_counts(policy))
 		return false;
-	bool valid = policy->blacklist_action <= BLACKLIST_REFUSE && valid_sizes(&policy->sizes);
+	bool valid = policy->blacklist_action <= BLACKLIST_DISGUISE &&
+		     valid_sizes(&policy->sizes) && validate_rules(policy);
 
 	for (unsigned i = 0; i < REPLY_COUNT; i++)
 		valid &= valid_reply(policy, &policy->replies[i]) &&

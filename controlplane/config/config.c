@@ -6,6 +6,7 @@
 #include <sys/un.h>
 
 #include "controlplane/config/fixed.h"
+#include "controlplane/config/rules.h"
 #include "controlplane/config/sections.h"
 
 #define MAX_FILE_BYTES ((size_t)16 << 20)
@@ -56,7 +57,7 @@ static void read_blacklist_action(const struct value *value, void *unused)
 {
 	(void)unused;
 	policy_of(value)->blacklist_action =
-		value_choice(value, CHOICES("drop", "refuse"), CHOICES("disguise"));
+		value_choice(value, CHOICES("drop", "refuse", "disguise"), NULL);
 }
 
 static void read_timeout(const struct value *value, void *field)
@@ -142,6 +143,7 @@ static const struct key top_keys[] = {
 	{"control", read_section, .keys = control_keys},
 	{"redis", read_section, offsetof(struct config, redis), .keys = redis_keys},
 	{"pools", read_pools, .required = "[{name: shop, servers: [\"198.18.0.10:8080\"]}]"},
+	{"secret_file", .read = read_secret_file},
 	{"services", read_services,
 	 .required = "[{name: shop, listen: \"198.18.0.1:80\", pool: shop}]"},
 	{"responses", .read = read_responses},
@@ -149,7 +151,6 @@ static const struct key top_keys[] = {
 	{"sizes", read_policy_section, .keys = size_keys},
 	{"blacklist", read_section, offsetof(struct config, blacklist), .keys = blacklist_keys},
 	{"allowlist", read_section, offsetof(struct config, allowlist), .keys = allowlist_keys},
-	{.name = "secret_file"},
 	{0},
 };
 

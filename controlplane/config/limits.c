@@ -1,11 +1,12 @@
 /* Limits, and the sources that name a request's user, item and other keys. */
+#include "controlplane/config/rules.h"
 #include "controlplane/config/sections.h"
 
 #define MAX_SOURCE_NAME_BYTES 255
 #define MAX_KEY_PARTS 8
 #define MAX_BUCKET_NS (UINT64_C(1) << 62)
 
-static bool is_source_name(enum source_kind kind, const char *name)
+bool is_source_name(enum source_kind kind, const char *name)
 {
 	size_t length = strlen(name);
 
@@ -86,8 +87,7 @@ static enum source_kind kind_of(const char *text)
 }
 
 /* Kinds from `end` on are refused. */
-static enum source_kind add_source(const struct value *value, struct policy_range *range,
-				   enum source_kind end)
+static struct policy_source parse_source(const struct value *value, enum source_kind end)
 {
 	const char *text = value->node->type == YAML_MAPPING_NODE ? "" : value_text(value);
 	enum source_kind kind = kind_of(text);
@@ -101,9 +101,21 @@ static enum source_kind add_source(const struct value *value, struct policy_rang
 	const char *name = text + strlen(source_names[kind]);
 	if (kind < SOURCE_IP)
 		check_source_name(value, kind, name);
-	*POLICY_APPEND(value, sources, source_count, range) =
-		(struct policy_source){kind, policy_add_text(value, span_of(name))};
-	return kind;
+	return (struct policy_source){kind, policy_add_text(value, span_of(name))};
+}
+
+struct policy_source value_source(const struct value *value)
+{
+	return parse_source(value, SOURCE_IP);
+}
+
+static enum source_kind add_source(const struct value *value, struct policy_range *range,
+				   enum source_kind end)
+{
+	struct policy_source source = parse_source(value, end);
+
+	*POLICY_APPEND(value, sources, source_count, range) = source;
+	return source.kind;
 }
 
 static void read_source(const struct value *value, void *range)
@@ -121,14 +133,20 @@ struct limit_draft {
 	const struct limit_scope *scope;
 };
 
+void require_user(const struct value *value, bool service_has_user)
+{
+	if (!service_has_user)
+		value_fail(value, "nothing says who the user is; add user: cookie:NAME or another "
+				  "source to the service");
+}
+
 static void read_key_part(const struct value *value, void *target)
 {
 	struct limit_draft *draft = target;
 	enum source_kind kind = add_source(value, &draft->limit.key, SOURCE_KIND_COUNT);
 
-	if (kind == SOURCE_USER && !draft->scope->has_user)
-		value_fail(value, "nothing says who the user is; add user: cookie:NAME or another "
-				  "source to the service");
+	if (kind == SOURCE_USER)
+		require_user(value, draft->scope->has_user);
 	if (kind == SOURCE_ITEM && !draft->scope->has_item)
 		value_fail(value, "nothing says what the item is; add item: query:NAME to the "
 				  "route, or {item} to its path");

@@ -1,28 +1,24 @@
 /* A service's routes. */
 #include <ctype.h>
 
+#include "controlplane/config/rules.h"
 #include "controlplane/config/sections.h"
 
 #define UNMATCHED_NAME SPAN("unmatched")
 #define MAX_WORD_BYTES 255
 
-struct route_draft {
-	struct policy_route route;
-	const struct policy_service *service;
-};
-
 #define ROUTE_FIELD(field) offsetof(struct route_draft, route.field)
 
-static bool has_item(const struct policy *policy, const struct policy_route *route)
+bool route_has_item(const struct policy *policy, const struct policy_route *route)
 {
 	struct span path = policy_span(policy, route->path);
 
 	return route->item_sources.count || memchr(path.data, '{', path.length);
 }
 
-static void require_item(const struct value *value, const struct policy_route *route)
+void route_require_item(const struct value *value, const struct policy_route *route)
 {
-	if (!has_item(policy_of(value), route))
+	if (!route_has_item(policy_of(value), route))
 		value_fail(value, "the route has no item; add item: query:NAME or another source, "
 				  "or {item} to its path");
 }
@@ -93,7 +89,7 @@ static void read_item_format(const struct value *value, void *target)
 	struct policy_route *route = target;
 
 	route->item_format = value_choice(value, CHOICES("text", "integer"), NULL);
-	require_item(value, route);
+	route_require_item(value, route);
 }
 
 /* Spelled as the judge spells a request's item. */
@@ -110,18 +106,22 @@ static struct span plain_integer(const struct value *value)
 	return span_after(digits, MIN(strspn(digits.data, "0"), digits.length - 1));
 }
 
+void route_add_item(const struct value *value, enum item_format format, struct policy_range *words)
+{
+	add_word(value, words,
+		 format == ITEM_INTEGER ? plain_integer(value) : span_of(value_text(value)));
+}
+
 static void read_item(const struct value *value, void *target)
 {
 	struct policy_route *route = target;
 
-	add_word(value, &route->items,
-		 route->item_format == ITEM_INTEGER ? plain_integer(value)
-						    : span_of(value_text(value)));
+	route_add_item(value, route->item_format, &route->items);
 }
 
 static void read_items(const struct value *value, void *route)
 {
-	require_item(value, route);
+	route_require_item(value, route);
 	value_each_of_some(value, read_item, route);
 }
 
@@ -131,7 +131,7 @@ static void read_route_limits(const struct value *value, void *target)
 
 	read_limits(value, (struct limit_scope){&draft->route.limits,
 						draft->service->user_sources.count > 0,
-						has_item(policy_of(value), &draft->route)});
+						route_has_item(policy_of(value), &draft->route)});
 	if (draft->route.limits.count > POLICY_MAX_REQUEST_LIMITS)
 		value_fail(value, "a request meets at most %d limits; use fewer",
 			   POLICY_MAX_REQUEST_LIMITS);
@@ -142,7 +142,7 @@ static void read_sold_out(const struct value *value, void *target)
 	struct policy_route *route = target;
 
 	value_choice(value, CHOICES("ignore"), NULL);
-	require_item(value, route);
+	route_require_item(value, route);
 	route->ignores_sold_out = true;
 }
 
@@ -157,11 +157,11 @@ static const struct key route_keys[] = {
 	{"limits", .read = read_route_limits},
 	{"sold_out", read_sold_out, .offset = offsetof(struct route_draft, route)},
 	{"pool", read_pool_choice, .offset = ROUTE_FIELD(pool)},
-	{.name = "require"},
-	{.name = "open"},
-	{.name = "stock"},
-	{.name = "lottery"},
-	{.name = "token"},
+	{"require", .read = read_requirements},
+	{"open", .read = read_open},
+	{"stock", .read = read_stock_rule},
+	{"lottery", .read = read_lottery},
+	{"token", .read = read_token},
 	{.name = "cache"},
 	{.name = "priority"},
 	{0},
@@ -290,7 +290,7 @@ static void read_route(const struct value *value, void *target)
 	if (draft.route.name.length == 0)
 		draft.route.name = draft.route.path;
 	check_against_earlier_routes(value, &draft);
-	owner->has_item |= has_item(policy_of(value), &draft.route);
+	owner->has_item |= route_has_item(policy_of(value), &draft.route);
 	*POLICY_APPEND(value, routes, route_count, &owner->service.routes) = draft.route;
 }
 

@@ -1,4 +1,5 @@
 /* The `services` section. */
+#include "controlplane/config/rules.h"
 #include "controlplane/config/sections.h"
 #include "controlplane/config/tls.h"
 
@@ -102,11 +103,12 @@ static const struct key service_keys[] = {
 	{"name", read_service_name, SERVICE_FIELD(name), .required = "shop"},
 	{"listen", read_listeners, .required = "[\"198.18.0.1:80\"]"},
 	{"pool", read_pool_choice, offsetof(struct service_draft, pool), .required = "shop"},
-	{"user", read_sources, .offset = SERVICE_FIELD(user_sources)},
+	{"user", .read = read_user},
 	{"trusted_proxies", read_trusted_proxies, .offset = SERVICE_FIELD(trusted_proxies)},
 	{"client_from", read_client_from, .offset = offsetof(struct service_draft, service)},
 	{"routes", .read = read_routes},
 	{"limits", .read = read_service_limits},
+	{"ban", .read = read_ban},
 	{.name = "cors"},
 	{"tls", .read = read_tls},
 	{"listen_plain", .read = read_plain_listeners},

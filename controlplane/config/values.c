@@ -2,10 +2,12 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <stdarg.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 
 #define MAX_NAME_BYTES 128
+#define MAX_PERIOD_MS (UINT64_C(365) * 86400000)
 
 uint32_t value_number(const struct value *value, uint32_t least, uint32_t most)
 {
@@ -33,6 +35,32 @@ void read_uint16(const struct value *value, void *field)
 void read_uint32(const struct value *value, void *field)
 {
 	*(uint32_t *)field = value_number(value, value->key->least, value->key->most);
+}
+
+void read_period_ms(const struct value *value, void *field)
+{
+	uint64_t *period_ms = field;
+
+	if (!duration_parse(value_text(value), period_ms) || *period_ms > MAX_PERIOD_MS)
+		value_fail(value,
+			   "\"%.80s\" is not a duration from 1ms to 365d; write it like 500ms, 30s "
+			   "or 2min",
+			   value_text(value));
+}
+
+void value_warn(const struct value *value, const char *format, ...)
+{
+	struct config *config = value->reader->config;
+	char problem[CONFIG_MESSAGE_BYTES];
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(problem, sizeof(problem), format, arguments);
+	va_end(arguments);
+	if (config->warning_count < CONFIG_MAX_WARNINGS &&
+	    asprintf(&config->warnings[config->warning_count], "%s:%zu: %s: %s",
+		     value->reader->file_name, value->line, value->key->name, problem) >= 0)
+		config->warning_count++;
 }
 
 bool value_boolean(const struct value *value)

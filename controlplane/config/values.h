@@ -14,10 +14,15 @@ const char *value_path(const struct value *value);
 /* The bytes of the file that the value names, valid until the next call. */
 struct span value_file(const struct value *value, size_t most_bytes);
 
+/* For what is allowed but unlikely to be meant. `check`, `run` and `reload` print it. */
+PRINTF_LIKE(2) void value_warn(const struct value *value, const char *format, ...);
+
 /* For key tables. Numbers lie between the key's `least` and `most`. */
 void read_boolean(const struct value *value, void *field);
 void read_uint16(const struct value *value, void *field);
 void read_uint32(const struct value *value, void *field);
+/* Into a uint64_t: from a millisecond to a year. */
+void read_period_ms(const struct value *value, void *field);
 /* Into a struct policy_text. */
 void read_name(const struct value *value, void *field);
 

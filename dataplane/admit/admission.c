@@ -4,11 +4,6 @@
 #include "admit/token_mac.h"
 #include "admit/user.h"
 
-static uint64_t common_hash(const struct judge *judge, struct span text)
-{
-	return hash_bytes(&judge->rules.common_key, 0, text.data, text.length);
-}
-
 void admit_describe(const struct judge *judge, struct admit_workspace *workspace,
 		    const struct admit_request *request, uint64_t now_ns,
 		    struct admission *admission)
@@ -29,9 +24,9 @@ void admit_describe(const struct judge *judge, struct admit_workspace *workspace
 				    request->service->rules.user_proof != USER_UNVERIFIED,
 	};
 	if (user.state == PROOF_GOOD)
-		admission->user_hash = common_hash(judge, user.name);
+		admission->user_hash = pools_hash(user.name);
 	if (has_item) {
-		admission->item_hash = common_hash(judge, admission->item);
+		admission->item_hash = pools_hash(admission->item);
 		admission->item_key = lists_item_key(judge->lists, admission->item);
 	}
 }

@@ -1,6 +1,8 @@
 #include "admit/admit.h"
 
+#include "admit/budgets.h"
 #include "admit/dry_run.h"
+#include "admit/rules.h"
 #include "common/memory.h"
 
 struct judge *judge_create(const struct policy *policy, const struct lists *lists,
@@ -14,9 +16,10 @@ struct judge *judge_create(const struct policy *policy, const struct lists *list
 	judge->lists = lists;
 	hash_key_derive(&judge->key, key, "judge");
 	limiter_init(&judge->limiter, policy, &judge->key);
-	rulebook_init(&judge->rules, policy, &judge->key);
-	if (router_init(&judge->router, policy, &judge->key) &&
-	    buckets_init(&judge->buckets, bucket_capacity))
+	judge->pools = pools_create(policy, &judge->key);
+	if (judge->pools && router_init(&judge->router, policy, &judge->key) &&
+	    buckets_init(&judge->buckets, bucket_capacity) &&
+	    rulebook_init(&judge->rules, policy, bucket_capacity, &judge->key))
 		return judge;
 	judge_destroy(judge);
 	return NULL;
@@ -37,10 +40,9 @@ int64_t judge_unix_offset_ns(const struct judge *judge)
 	return judge->rules.unix_offset_ns;
 }
 
-void judge_set_pool_busy(struct judge *judge, uint16_t pool, bool is_busy)
+struct pools *judge_pools(const struct judge *judge)
 {
-	if (judge->rules.pool_is_busy[pool] != is_busy)
-		judge->rules.pool_is_busy[pool] = is_busy;
+	return judge->pools;
 }
 
 /* False if there is none. */
@@ -74,12 +76,13 @@ struct judge *judge_succeed(struct judge *former, const struct succession *succe
 	judge->policy = succession->policy;
 	judge->lists = former->lists;
 	judge->key = former->key;
-	if (!router_init(&judge->router, judge->policy, &judge->key)) {
+	judge->pools = pools_succeed(former->pools, succession);
+	if (!judge->pools || !router_init(&judge->router, judge->policy, &judge->key) ||
+	    !rulebook_succeed(&judge->rules, &former->rules, succession, &judge->key)) {
 		judge_destroy(judge);
 		return NULL;
 	}
 	limiter_succeed(&judge->limiter, &former->limiter, succession, &judge->key);
-	rulebook_succeed(&judge->rules, &former->rules, succession, &judge->key);
 	judge->buckets = former->buckets;
 	judge->buckets.changes = NULL;
 	if (note_changed_limits(judge, succession))
@@ -97,8 +100,12 @@ void judge_destroy(struct judge *judge)
 {
 	if (!judge)
 		return;
-	if (!judge->has_successor)
+	if (!judge->has_successor) {
 		buckets_release(&judge->buckets);
+		rulebook_release(&judge->rules);
+	}
+	if (judge->pools)
+		pools_destroy(judge->pools);
 	router_release(&judge->router);
 	table_free(judge);
 }
@@ -117,13 +124,6 @@ void admit_workspace_destroy(struct admit_workspace *workspace)
 	table_free(workspace);
 }
 
-static void refuse(struct admit_case *prepared, enum reply_kind reply)
-{
-	prepared->ruling.kind = RULING_REFUSE;
-	prepared->ruling.reply = reply;
-	prepared->bucket_count = 0;
-}
-
 static bool is_sold_out(const struct judge *judge, const struct admit_case *prepared)
 {
 	return prepared->has_item &&
@@ -140,9 +140,14 @@ void admit_route(const struct judge *judge, struct admit_workspace *workspace,
 	enum route_outcome outcome = router_match(&judge->router, &reader, &match);
 
 	prepared->ruling = (struct ruling){.kind = RULING_ADMIT, .route = match.route};
+	prepared->request = request;
 	prepared->knows_route = outcome == ROUTE_CHOSEN;
 	prepared->has_item = prepared->knows_route && match.item.state == KEY_FOUND;
 	prepared->item_awaits_body = !prepared->knows_route || match.item.awaits_body;
+	prepared->has_rules = judge->rules.governs[match.route] |
+			      lists_blocks_any_user(judge->lists) |
+			      lists_know_any_stock(judge->lists);
+	prepared->is_unroutable = outcome == ROUTE_INVALID;
 	prepared->bucket_count = 0;
 	prepared->dry = (struct dry_run_case){.applies = request->service->dry_run,
 					      .covers_service = request->service->dry_run,
@@ -150,9 +155,9 @@ void admit_route(const struct judge *judge, struct admit_workspace *workspace,
 	if (prepared->has_item)
 		prepared->item = lists_item_key(judge->lists, match.item.text);
 	if (!request->client_is_cleared && lists_blocks(judge->lists, &request->client))
-		refuse(prepared, REPLY_BLACKLISTED);
-	else if (outcome == ROUTE_INVALID)
-		refuse(prepared, REPLY_INVALID);
+		case_refuse(prepared, judge_blacklist_reply(judge, match.route));
+	else if (prepared->is_unroutable && !prepared->has_rules)
+		case_refuse(prepared, REPLY_INVALID);
 }
 
 OUT_OF_LINE ONE_PIECE static void claim_buckets(const struct judge *judge,
@@ -166,16 +171,20 @@ OUT_OF_LINE ONE_PIECE static void claim_buckets(const struct judge *judge,
 		limiter_claim(&judge->limiter, judge->lists, &reader, prepared);
 
 	if (claims == CLAIMS_INVALID)
-		refuse(prepared, REPLY_INVALID);
+		case_refuse(prepared, REPLY_INVALID);
 	else if (claims == CLAIMS_AWAIT_BODY || prepared->item_awaits_body)
 		prepared->ruling.kind = RULING_NEEDS_BODY;
 }
 
 void admit_weigh(const struct judge *judge, struct admit_workspace *workspace,
-		 const struct admit_request *request, struct admit_case *prepared)
+		 const struct admit_request *request, struct admit_case *prepared, uint64_t now_ns)
 {
 	if (prepared->ruling.kind == RULING_REFUSE)
 		return;
+	if (prepared->has_rules) {
+		rules_weigh(judge, workspace, request, prepared, now_ns);
+		return;
+	}
 
 	bool sold_out = is_sold_out(judge, prepared);
 
@@ -183,7 +192,7 @@ void admit_weigh(const struct judge *judge, struct admit_workspace *workspace,
 	if (!sold_out || judge->limiter.keys_can_clash[prepared->ruling.route])
 		claim_buckets(judge, workspace, request, prepared);
 	if (sold_out && prepared->ruling.kind != RULING_REFUSE)
-		refuse(prepared, REPLY_SOLD_OUT);
+		case_refuse(prepared, REPLY_SOLD_OUT);
 }
 
 void admit_prefetch_item(const struct judge *judge, const struct admit_case *prepared)
@@ -203,8 +212,13 @@ struct ruling admit_decide(struct judge *judge, struct admit_workspace *workspac
 {
 	if (UNLIKELY(prepared->dry.applies))
 		return dry_run_decide(judge, workspace, prepared, mode, now_ns);
-	return judge_ask_buckets(judge, workspace, prepared->buckets, prepared->bucket_count,
-				 prepared->ruling, mode, now_ns);
+
+	struct ruling ruling = budgets_check(judge, prepared, prepared->ruling, now_ns);
+	if (ruling.kind != RULING_ADMIT)
+		return ruling;
+	ruling = budgets_ask_pool(judge, workspace, prepared, ruling, mode, now_ns);
+	return may_spend(ruling, mode) ? budgets_spend(judge, workspace, prepared, ruling, now_ns)
+				       : ruling;
 }
 
 /* Alone, a request claims its buckets first, so that it waits for them and the item together. */
@@ -215,11 +229,15 @@ ONE_PIECE struct ruling admit(struct judge *judge, struct admit_workspace *works
 	struct admit_case prepared;
 
 	admit_route(judge, workspace, request, &prepared);
+	if (prepared.has_rules) {
+		admit_weigh(judge, workspace, request, &prepared, now_ns);
+		return admit_decide(judge, workspace, &prepared, mode, now_ns);
+	}
 	if (prepared.ruling.kind != RULING_REFUSE)
 		claim_buckets(judge, workspace, request, &prepared);
 	admit_prefetch_item(judge, &prepared);
 	admit_prefetch_buckets(judge, &prepared);
 	if (prepared.ruling.kind != RULING_REFUSE && is_sold_out(judge, &prepared))
-		refuse(&prepared, REPLY_SOLD_OUT);
+		case_refuse(&prepared, REPLY_SOLD_OUT);
 	return admit_decide(judge, workspace, &prepared, mode, now_ns);
 }

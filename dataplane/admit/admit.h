@@ -8,6 +8,7 @@
 #include "admit/lists.h"
 #include "common/succession.h"
 #include "http/head.h"
+#include "pool/pools.h"
 
 struct judge;
 struct admit_workspace;
@@ -29,11 +30,8 @@ uint64_t judge_live_buckets(const struct judge *judge, uint64_t now_ns);
 /* Unix time less the `now_ns` that the judge is given; at first 0. A successor inherits it. */
 void judge_set_unix_offset(struct judge *judge, int64_t offset_ns);
 int64_t judge_unix_offset_ns(const struct judge *judge);
-/*
- * For tokens that are demanded `when: busy`. It holds for the whole box, and a successor inherits
- * it. Any thread may call this, and as often as it likes: only a change is written.
- */
-void judge_set_pool_busy(struct judge *judge, uint16_t pool, bool is_busy);
+/* They last as long as the judge. */
+struct pools *judge_pools(const struct judge *judge);
 
 /* Events such as skipped limits go to `counters`. Requests are for the caller to count. */
 struct admit_workspace *admit_workspace_create(struct counters *counters);
@@ -47,6 +45,7 @@ struct admit_request {
 	bool has_body;          /* false while any of it is still to come */
 	bool body_is_too_large; /* to be inspected, so it never will be whole */
 	bool client_is_cleared; /* the caller has just found that the lists do not block it */
+	bool skips_pool;        /* its turn in the pool's queue has come */
 };
 
 enum ruling_kind {
@@ -56,16 +55,20 @@ enum ruling_kind {
 };
 
 struct ruling {
-	enum ruling_kind kind;
-	enum reply_kind reply;  /* of a refusal */
-	uint32_t retry_after_s; /* 0: none */
-	uint16_t route;         /* always set; an index into the policy's routes */
-	uint8_t would_be;       /* the verdict of an admitted request, but for a dry run */
+	enum ruling_kind kind : 8;
+	enum reply_kind reply : 8; /* of a refusal */
+	uint32_t retry_after_s;    /* 0: none */
+	uint16_t route;            /* always set; an index into the policy's routes */
+	uint8_t would_be;          /* the verdict of an admitted request, but for a dry run */
+	bool must_wait;  /* admitted to the pool's queue, with nothing spent: ask again at its turn
+			  */
+	bool is_offence; /* whoever gives this refusal calls admit_note_offence */
 };
 
 enum admit_mode {
-	ADMIT_CHECK, /* write nothing */
-	ADMIT_SPEND, /* on admission, take a token from every bucket; otherwise from none */
+	ADMIT_CHECK,   /* write nothing */
+	ADMIT_SPEND,   /* on admission, take a token from every bucket; otherwise from none */
+	ADMIT_EXPLAIN, /* as a check, and the pool leaves nothing to chance */
 };
 
 struct dry_run_case {
@@ -78,30 +81,61 @@ struct dry_run_case {
 	uint8_t bucket_count;
 };
 
-/* A request reduced to what the tables are asked. It borrows nothing from the request. */
+enum key_state {
+	KEY_ABSENT, /* an empty item is invalid, and any other empty key absent */
+	KEY_FOUND,
+	KEY_INVALID,
+};
+
+struct key {
+	enum key_state state;
+	bool awaits_body;
+	uint64_t fingerprint;
+};
+
+/* What admit_decide needs for the rules of a sale. */
+struct rules_case {
+	struct key user;                /* for limits, where it is verified */
+	uint64_t token, token_until_ns; /* one to spend; zeros for none */
+	uint64_t stock_window;          /* 0: none */
+	uint32_t stock_quota;           /* of a window that this request opens */
+	uint32_t next_draw_s;           /* 0: none will come */
+	bool has_lost_draw;
+	bool may_offend;
+};
+
+/* A request reduced to what the tables are asked. It borrows the request. */
 struct admit_case {
+	const struct admit_request *request;
 	struct ruling ruling; /* so far */
 	bool knows_route;     /* false while the choice waits for the body */
 	bool has_item;
 	bool item_awaits_body;
+	bool has_rules;     /* besides sold-out flags and limits */
+	bool is_unroutable; /* invalid, unless one of those rules refuses it first */
 	uint8_t bucket_count;
 	struct dry_run_case dry;
 	uint64_t item; /* from lists_item_key */
 	struct bucket_claim buckets[POLICY_MAX_REQUEST_LIMITS];
+	struct rules_case rules;
 };
 
 struct ruling admit(struct judge *judge, struct admit_workspace *workspace,
 		    const struct admit_request *request, enum admit_mode mode, uint64_t now_ns);
 
+/* Counts a refusal towards a ban. Apart from the ruling, since a request may be judged twice. */
+void admit_note_offence(struct judge *judge, struct admit_workspace *workspace,
+			const struct admit_request *request, uint64_t now_ns);
+
 /*
- * The same in steps, each to be taken for a whole burst. A prefetch that misses the TLB holds up
+ * admit in steps, each to be taken for a whole burst. A prefetch that misses the TLB holds up
  * what follows it, so only those in a loop of their own overlap.
  */
 void admit_route(const struct judge *judge, struct admit_workspace *workspace,
 		 const struct admit_request *request, struct admit_case *prepared);
 void admit_prefetch_item(const struct judge *judge, const struct admit_case *prepared);
 void admit_weigh(const struct judge *judge, struct admit_workspace *workspace,
-		 const struct admit_request *request, struct admit_case *prepared);
+		 const struct admit_request *request, struct admit_case *prepared, uint64_t now_ns);
 void admit_prefetch_buckets(const struct judge *judge, const struct admit_case *prepared);
 struct ruling admit_decide(struct judge *judge, struct admit_workspace *workspace,
 			   const struct admit_case *prepared, enum admit_mode mode,

@@ -7,10 +7,7 @@
  */
 #include "admit/buckets.h"
 
-#include <immintrin.h>
-#include <sched.h>
-#include <stdatomic.h>
-
+#include "admit/spin_lock.h"
 #include "common/hash.h"
 #include "common/memory.h"
 
@@ -24,9 +21,6 @@
 #define GROUP_LOAD 28
 
 #define SAMPLED_GROUPS 128
-
-/* Several times what a running holder needs. */
-#define SPINS_BEFORE_YIELD 128
 
 #define GROUPS_PER_CONVERSION 32
 /* A group's epoch is odd while it is being converted. */
@@ -175,18 +169,6 @@ uint64_t buckets_check(const struct buckets *buckets, const struct bucket_claim 
 	return longest_ns;
 }
 
-static void group_lock(struct bucket_group *group)
-{
-	while (atomic_exchange_explicit(&group->locked, true, memory_order_acquire)) {
-		for (unsigned spins = 0; group->locked; spins++) {
-			if (spins < SPINS_BEFORE_YIELD)
-				_mm_pause();
-			else
-				sched_yield(); /* the holder may be waiting for this very CPU */
-		}
-	}
-}
-
 /* Each group once, in address order, so that two spenders cannot deadlock. Returns how many. */
 static unsigned lock_groups(const struct buckets *buckets, const struct bucket_claim *claims,
 			    unsigned count, struct bucket_group **held)
@@ -203,7 +185,7 @@ static unsigned lock_groups(const struct buckets *buckets, const struct bucket_c
 		}
 		if (!lowest)
 			return held_count;
-		group_lock(lowest);
+		spin_lock(&lowest->locked);
 		held[held_count] = lowest;
 	}
 }
@@ -308,7 +290,7 @@ struct bucket_spending buckets_spend(struct buckets *buckets, const struct bucke
 	if (result.wait_ns == 0)
 		result.skipped = take_tokens(buckets, claims, count, now_ns);
 	for (unsigned i = 0; i < held_count; i++)
-		atomic_store_explicit(&held[i]->locked, false, memory_order_release);
+		spin_unlock(&held[i]->locked);
 	return result;
 }
 
@@ -335,7 +317,7 @@ static uint64_t converted_lack_ns(uint64_t lack_ns, const struct policy_limit *f
 static void convert_group(const struct buckets *buckets, struct bucket_group *group,
 			  uint64_t now_ns)
 {
-	group_lock(group);
+	spin_lock(&group->locked);
 	group->epoch++;
 	now_ns = group_time(group, now_ns);
 	atomic_store_explicit(&group->clock_ns, now_ns, memory_order_release);
@@ -350,7 +332,7 @@ static void convert_group(const struct buckets *buckets, struct bucket_group *gr
 							   buckets->changes->by_mark[mark].to);
 	}
 	group->epoch++;
-	atomic_store_explicit(&group->locked, false, memory_order_release);
+	spin_unlock(&group->locked);
 }
 
 bool buckets_convert_some(struct buckets *buckets, uint64_t now_ns)

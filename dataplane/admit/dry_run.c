@@ -1,5 +1,7 @@
 #include "admit/dry_run.h"
 
+#include "admit/budgets.h"
+
 /* The dry limits' buckets are spent only when the request would have passed them all. */
 static enum verdict ask_dry_limits(struct judge *judge, struct admit_workspace *workspace,
 				   const struct admit_case *prepared, enum admit_mode mode,
@@ -19,29 +21,9 @@ static enum verdict ask_dry_limits(struct judge *judge, struct admit_workspace *
 	return ruling.kind == RULING_NEEDS_BODY ? VERDICT_INVALID : VERDICT_ADMITTED;
 }
 
-/* What the service would say, were it not itself a dry run. */
-static struct ruling decide_limits(struct judge *judge, struct admit_workspace *workspace,
-				   const struct admit_case *prepared, enum admit_mode mode,
-				   uint64_t now_ns)
+/* What a service that is itself a dry run makes of a ruling. */
+static struct ruling excused(const struct admit_case *prepared, struct ruling ruling)
 {
-	struct ruling ruling = prepared->ruling;
-
-	if (ruling.kind == RULING_REFUSE)
-		return ruling;
-	if (prepared->dry.awaits_body && !prepared->dry.body_is_too_large)
-		ruling.kind = RULING_NEEDS_BODY;
-	ruling = judge_ask_buckets(judge, workspace, prepared->buckets, prepared->bucket_count,
-				   ruling, mode, now_ns);
-	if (ruling.kind == RULING_ADMIT)
-		ruling.would_be = ask_dry_limits(judge, workspace, prepared, mode, now_ns);
-	return ruling;
-}
-
-OUT_OF_LINE struct ruling dry_run_decide(struct judge *judge, struct admit_workspace *workspace,
-					 const struct admit_case *prepared, enum admit_mode mode,
-					 uint64_t now_ns)
-{
-	struct ruling ruling = decide_limits(judge, workspace, prepared, mode, now_ns);
 	struct ruling admission = {.kind = RULING_ADMIT, .route = ruling.route};
 
 	if (!prepared->dry.covers_service)
@@ -53,4 +35,33 @@ OUT_OF_LINE struct ruling dry_run_decide(struct judge *judge, struct admit_works
 	else
 		return ruling;
 	return admission;
+}
+
+static bool has_passed(struct ruling ruling)
+{
+	return ruling.kind == RULING_ADMIT && ruling.would_be == VERDICT_ADMITTED;
+}
+
+/* The pool's word is never dry: what is let through does go there. */
+OUT_OF_LINE struct ruling dry_run_decide(struct judge *judge, struct admit_workspace *workspace,
+					 const struct admit_case *prepared, enum admit_mode mode,
+					 uint64_t now_ns)
+{
+	struct ruling ruling = prepared->ruling;
+
+	if (ruling.kind != RULING_REFUSE) {
+		if (prepared->dry.awaits_body && !prepared->dry.body_is_too_large)
+			ruling.kind = RULING_NEEDS_BODY;
+		ruling = budgets_check(judge, prepared, ruling, now_ns);
+	}
+	ruling = excused(prepared, ruling);
+	if (ruling.kind == RULING_ADMIT)
+		ruling = budgets_ask_pool(judge, workspace, prepared, ruling, mode, now_ns);
+	if (has_passed(ruling) && may_spend(ruling, mode))
+		ruling = excused(prepared,
+				 budgets_spend(judge, workspace, prepared, ruling, now_ns));
+	if (has_passed(ruling))
+		ruling.would_be = ask_dry_limits(judge, workspace, prepared,
+						 ruling.must_wait ? ADMIT_CHECK : mode, now_ns);
+	return ruling;
 }

@@ -4,27 +4,12 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "admit/judge.h"
-#include "common/log.h"
+#include "admit/budgets.h"
+#include "admit/inquiry.h"
 #include "http/client.h"
 #include "http/reply.h"
 
-#define SOURCES_TEXT_BYTES 256
 #define MOST_NEAR_MISSES 3
-
-/* For "%.*s". */
-#define NAME(policy, text) (int)(text).length, policy_span(policy, text).data
-
-struct inquiry {
-	struct judge *judge;
-	struct admit_request request;
-	struct key_reader reader;
-	struct route_match match;
-	enum route_outcome routing;
-	struct admit_case prepared;
-	uint64_t now_ns;
-	struct explanation *explanation;
-};
 
 void admit_identify(const struct judge *judge, struct admit_workspace *workspace,
 		    const struct admit_request *request, uint16_t route, struct decision *decision)
@@ -45,10 +30,8 @@ void admit_identify(const struct judge *judge, struct admit_workspace *workspace
 	SHORT_TEXT_SET(decision->item, has_item ? match.item.text : SPAN(""));
 }
 
-/* `verdict` is VERDICT_ADMITTED if the rule has no objection. */
-PRINTF_LIKE(5)
-static void find(struct explanation *explanation, const char *rule, enum verdict verdict,
-		 bool is_dry_run, const char *format, ...)
+void explanation_add(struct explanation *explanation, const char *rule, enum verdict verdict,
+		     bool is_dry_run, const char *format, ...)
 {
 	va_list arguments;
 
@@ -66,12 +49,8 @@ static void find(struct explanation *explanation, const char *rule, enum verdict
 	va_end(arguments);
 }
 
-#define FIND(inquiry, rule, verdict, ...)                                                \
-	find((inquiry)->explanation, rule, verdict, (inquiry)->request.service->dry_run, \
-	     __VA_ARGS__)
-
-static const char *list_sources(const struct policy *policy, struct policy_range sources,
-				char text[SOURCES_TEXT_BYTES])
+const char *list_sources(const struct policy *policy, struct policy_range sources,
+			 char text[SOURCES_TEXT_BYTES])
 {
 	size_t used = 0;
 
@@ -155,21 +134,6 @@ static void explain_route(struct inquiry *inquiry)
 		     "the path is unreadable, or backends could read it in two ways");
 }
 
-static void explain_sold_out(struct inquiry *inquiry)
-{
-	const struct admit_case *prepared = &inquiry->prepared;
-
-	if (!prepared->has_item)
-		return;
-	if (!lists_sold_out(inquiry->judge->lists, prepared->item))
-		FIND(inquiry, "sold_out", VERDICT_ADMITTED, "the item is on sale");
-	else if (inquiry->judge->policy->routes[prepared->ruling.route].ignores_sold_out)
-		FIND(inquiry, "sold_out", VERDICT_ADMITTED,
-		     "the item is sold out, which this route ignores");
-	else
-		FIND(inquiry, "sold_out", VERDICT_SOLD_OUT, "the item is marked as sold out");
-}
-
 static void explain_limit(struct inquiry *inquiry, const char *owner, struct policy_range limits,
 			  unsigned number)
 {
@@ -200,12 +164,13 @@ static void explain_limit(struct inquiry *inquiry, const char *owner, struct pol
 
 	bool is_slow = limit->interval_ns > NS_PER_S;
 	double interval_s = (double)limit->interval_ns / 1e9;
-	find(inquiry->explanation, "limit", verdict,
-	     limit->dry_run || inquiry->request.service->dry_run,
-	     "limit %u of the %s (per %s; rate %s%g%s; burst %u%s): %s", number + 1, owner,
-	     list_sources(judge->policy, limit->key, sources), is_slow ? "1/" : "",
-	     is_slow ? interval_s : 1 / interval_s, is_slow ? "s" : "/s", limit->burst,
-	     limit->dry_run ? "; dry run" : "", state);
+	explanation_add(inquiry->explanation, "limit", verdict,
+			limit->dry_run || inquiry->request.service->dry_run,
+			"limit %u of the %s (per %s; rate %s%g%s; burst %u%s): %s", number + 1,
+			owner, list_sources(judge->policy, limit->key, sources),
+			is_slow ? "1/" : "", is_slow ? interval_s : 1 / interval_s,
+			is_slow ? "s" : "/s", limit->burst, limit->dry_run ? "; dry run" : "",
+			state);
 }
 
 static void explain_limits(struct inquiry *inquiry)
@@ -223,16 +188,42 @@ static void explain_limits(struct inquiry *inquiry)
 
 static void explain_body_size(struct inquiry *inquiry)
 {
-	if (inquiry->routing != ROUTE_INVALID && inquiry->prepared.item_awaits_body)
+	if (inquiry->routing != ROUTE_INVALID &&
+	    (inquiry->prepared.item_awaits_body || inquiry->hearing.awaits_body))
 		FIND(inquiry, "size", VERDICT_INVALID,
-		     "the item may be in the body, which is over sizes.inspected_body_bytes (%u)",
+		     "%s may be in the body, which is over sizes.inspected_body_bytes (%u)",
+		     inquiry->prepared.item_awaits_body ? "the item" : "what a rule needs",
 		     inquiry->judge->policy->sizes.inspected_body_bytes);
+}
+
+/* It reuses the scratch, so it comes last. */
+static void explain_pool(struct inquiry *inquiry, struct admit_workspace *workspace)
+{
+	const struct judge *judge = inquiry->judge;
+	struct pool_question question;
+	char reason[sizeof(inquiry->explanation->findings[0].reason)];
+
+	if (!budgets_word_pool_question(judge, workspace, &inquiry->prepared, &question) ||
+	    inquiry->prepared.is_unroutable)
+		return;
+	question.is_inquiry = true;
+
+	uint16_t pool =
+		pools_explain(judge->pools, &question, inquiry->now_ns, reason, sizeof(reason));
+	bool refuses = pool_refuses(pools_ask(judge->pools, &question, inquiry->now_ns));
+	SHORT_TEXT_SET(inquiry->explanation->pool,
+		       policy_span(judge->policy, judge->policy->pools[pool].name));
+	explanation_add(inquiry->explanation, "pool",
+			refuses ? VERDICT_OVERLOADED : VERDICT_ADMITTED, false, "%s", reason);
 }
 
 /* In the judge's order. A new rule adds a function here. */
 static void (*const rules[])(struct inquiry *) = {
-	explain_blacklist, explain_near_misses, explain_route,
-	explain_sold_out,  explain_limits,      explain_body_size,
+	explain_blacklist,   explain_near_misses,    explain_route,        explain_blocked_user,
+	explain_schedule,    explain_user,           explain_parameters,   explain_sold_out,
+	explain_reservation, explain_purchase_limit, explain_token,        explain_limits,
+	explain_ban,         explain_lottery,        explain_stock_window, explain_grant,
+	explain_body_size,
 };
 
 static struct ruling inquire(struct inquiry *inquiry, struct admit_workspace *workspace)
@@ -240,15 +231,19 @@ static struct ruling inquire(struct inquiry *inquiry, struct admit_workspace *wo
 	struct judge *judge = inquiry->judge;
 	struct http_scratch scratch = workspace_scratch(workspace);
 	struct ruling ruling =
-		admit(judge, workspace, &inquiry->request, ADMIT_CHECK, inquiry->now_ns);
+		admit(judge, workspace, &inquiry->request, ADMIT_EXPLAIN, inquiry->now_ns);
 
 	admit_route(judge, workspace, &inquiry->request, &inquiry->prepared);
 	inquiry->reader =
 		(struct key_reader){judge->policy, &judge->key, &inquiry->request, &scratch};
 	inquiry->routing = router_match(&judge->router, &inquiry->reader, &inquiry->match);
+	hearing_begin(&inquiry->hearing, judge, workspace, &inquiry->reader, &inquiry->prepared,
+		      inquiry->now_ns);
+	hearing_note_user(&inquiry->hearing);
 	for (size_t i = 0; i < ARRAY_LENGTH(rules); i++)
 		rules[i](inquiry);
 	inquiry->reader.scratch = NULL;
+	explain_pool(inquiry, workspace);
 	if (ruling.kind == RULING_NEEDS_BODY)
 		return (struct ruling){RULING_REFUSE, REPLY_BODY_TOO_LARGE, .route = ruling.route};
 	return ruling;
@@ -256,10 +251,11 @@ static struct ruling inquire(struct inquiry *inquiry, struct admit_workspace *wo
 
 static struct ruling explain_unreadable(struct inquiry *inquiry, enum http_parse parse)
 {
-	find(inquiry->explanation, "syntax", VERDICT_INVALID, false, "%s",
-	     parse == HTTP_TARGET_TOO_LONG  ? "the path and query are too long"
-	     : parse == HTTP_HEAD_TOO_LARGE ? "the head has too many bytes or fields"
-					    : "the request is malformed, or its framing ambiguous");
+	explanation_add(inquiry->explanation, "syntax", VERDICT_INVALID, false, "%s",
+			parse == HTTP_TARGET_TOO_LONG ? "the path and query are too long"
+			: parse == HTTP_HEAD_TOO_LARGE
+				? "the head has too many bytes or fields"
+				: "the request is malformed, or its framing ambiguous");
 	return (struct ruling){
 		RULING_REFUSE,
 		parse == HTTP_INCOMPLETE ? REPLY_INVALID : http_reply_for_parse(parse),
@@ -318,8 +314,10 @@ static void explain(struct inquiry *inquiry, struct admit_workspace *workspace, 
 	explanation->decision.would_be = ruling.would_be;
 	if (ruling.kind == RULING_REFUSE)
 		explanation->decision.verdict = reply_descriptions[explanation->reply].verdict;
-	SHORT_TEXT_SET(explanation->pool,
-		       policy_span(policy, policy->pools[policy->routes[ruling.route].pool].name));
+	if (explanation->pool.length == 0)
+		SHORT_TEXT_SET(
+			explanation->pool,
+			policy_span(policy, policy->pools[policy->routes[ruling.route].pool].name));
 }
 
 void admit_explain(struct judge *judge, struct admit_workspace *workspace,

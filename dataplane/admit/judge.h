@@ -3,6 +3,7 @@
 
 #include "admit/limiter.h"
 #include "admit/rulebook.h"
+#include "admit/timetable.h"
 
 /* The path, the item, and the two values that a lookup compares, each at its largest. */
 #define SCRATCH_BYTES (2 * (POLICY_MAX_HEAD_BYTES + POLICY_MAX_INSPECTED_BODY_BYTES))
@@ -11,6 +12,7 @@ struct judge {
 	struct hash_key key;
 	const struct policy *policy;
 	const struct lists *lists;
+	struct pools *pools;
 	struct buckets buckets;
 	struct router router;
 	struct limiter limiter;
@@ -23,6 +25,7 @@ struct admit_workspace {
 	struct counters *counters;
 	uint64_t tokens_minted;
 	char scratch[SCRATCH_BYTES];
+	struct timetable timetables[POLICY_MAX_ROUTES];
 };
 
 static inline struct http_scratch workspace_scratch(struct admit_workspace *workspace)
@@ -45,6 +48,29 @@ static inline const struct keyring *judge_user_keyring(const struct judge *judge
 						       const struct policy_service *service)
 {
 	return &judge->rules.user_keyrings[service - judge->policy->services];
+}
+
+static inline enum reply_kind judge_blacklist_reply(const struct judge *judge, uint16_t index)
+{
+	const struct policy_route *route = &judge->policy->routes[index];
+	bool can_sell_out = !route->ignores_sold_out && (route->item_sources.count > 0 ||
+							 judge->router.patterns[index].has_item);
+
+	return judge->policy->blacklist_action == BLACKLIST_DISGUISE && can_sell_out
+		       ? REPLY_DISGUISED
+		       : REPLY_BLACKLISTED;
+}
+
+static inline void case_refuse(struct admit_case *prepared, enum reply_kind reply)
+{
+	prepared->ruling.kind = RULING_REFUSE;
+	prepared->ruling.reply = reply;
+	prepared->bucket_count = 0;
+}
+
+static inline uint32_t seconds_rounded_up(uint64_t wait_ns)
+{
+	return (uint32_t)MIN((wait_ns + NS_PER_S - 1) / NS_PER_S, UINT32_MAX);
 }
 
 /* Returns `so_far` if every claim can be met, and spends them if that is an admission. */
@@ -70,7 +96,7 @@ static inline struct ruling judge_ask_buckets(struct judge *judge,
 	return (struct ruling){
 		.kind = RULING_REFUSE,
 		.reply = REPLY_RATE_LIMITED,
-		.retry_after_s = (uint32_t)MIN((wait_ns + NS_PER_S - 1) / NS_PER_S, UINT32_MAX),
+		.retry_after_s = seconds_rounded_up(wait_ns),
 		.route = so_far.route,
 	};
 }

@@ -12,23 +12,11 @@ struct key_reader {
 	struct http_scratch *scratch;
 };
 
-enum key_state {
-	KEY_ABSENT, /* an empty item is invalid, and any other empty key absent */
-	KEY_FOUND,
-	KEY_INVALID,
-};
-
 struct item {
 	enum key_state state;
 	bool awaits_body;     /* a source is unread: it may yet supply the item, or contradict it */
 	bool has_unread_body; /* there are sources in the body, and its type suits none */
 	struct span text;     /* in its canonical form; borrows the request or the scratch */
-};
-
-struct key {
-	enum key_state state;
-	bool awaits_body;
-	uint64_t fingerprint;
 };
 
 struct key_text {

@@ -39,6 +39,18 @@ static bool limits_can_clash(const struct policy *policy, const struct policy_se
 	return false;
 }
 
+static bool limits_count_users(const struct policy *policy, struct policy_range limits)
+{
+	for (unsigned i = 0; i < limits.count; i++) {
+		struct policy_range parts = policy->limits[limits.first + i].key;
+
+		for (unsigned p = parts.first; p < parts.first + parts.count; p++)
+			if (policy->sources[p].kind == SOURCE_USER)
+				return true;
+	}
+	return false;
+}
+
 static void study_routes(struct limiter *limiter, const struct policy *policy,
 			 const struct hash_key *key)
 {
@@ -55,6 +67,8 @@ static void study_routes(struct limiter *limiter, const struct policy *policy,
 			limiter->keys_can_clash[r] =
 				limits_can_clash(policy, service, service->limits) ||
 				limits_can_clash(policy, service, route->limits);
+			limiter->counts_users[r] = limits_count_users(policy, service->limits) ||
+						   limits_count_users(policy, route->limits);
 		}
 	}
 }
@@ -112,6 +126,8 @@ static struct key read_part(struct claimant *claimant, uint16_t source)
 	case SOURCE_IP:
 		return (struct key){.state = KEY_ABSENT}; /* as every absent part: the address */
 	case SOURCE_USER:
+		if (reader->request->service->rules.user_proof != USER_UNVERIFIED)
+			return prepared->rules.user;
 		if (!claimant->knows_user)
 			claimant->user = key_read(reader, reader->request->service->user_sources);
 		claimant->knows_user = true;

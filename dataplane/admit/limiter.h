@@ -13,6 +13,7 @@ struct limiter {
 	/* Whether a request can give two values for a key of the route's or its service's limits.
 	 */
 	bool keys_can_clash[POLICY_MAX_ROUTES];
+	bool counts_users[POLICY_MAX_ROUTES]; /* `user` is a part of such a key */
 };
 
 void limiter_init(struct limiter *limiter, const struct policy *policy, const struct hash_key *key);

@@ -12,6 +12,7 @@
 	X(FORGED, "has a wrong signature")                                   \
 	X(WRONG_ALGORITHM, "has a header that does not ask for plain HS256") \
 	X(EXPIRED, "has expired")                                            \
+	X(SPENT, "has been used")                                            \
 	X(EARLY, "is not valid yet")                                         \
 	X(NAMELESS, "names no user of 1 to 255 bytes without control characters")
 
@@ -21,7 +22,7 @@ enum proof_state {
 #undef X
 };
 
-#define UNIX_TIME_MOST_DIGITS 12
+#define UNIX_TIME_MOST_DIGITS 18
 
 /* Takes what follows the last dot off `text`, with the dot. False if there is none. */
 static inline bool proof_take_last_part(struct span *text, struct span *part)
@@ -35,7 +36,6 @@ static inline bool proof_take_last_part(struct span *text, struct span *part)
 	return true;
 }
 
-/* Milliseconds have too many digits, so that mistake makes nothing valid for ever. */
 static inline bool proof_read_time(struct span digits, int64_t *time_s)
 {
 	*time_s = 0;
@@ -47,4 +47,10 @@ static inline bool proof_read_time(struct span digits, int64_t *time_s)
 		*time_s = *time_s * 10 + (digits.data[i] - '0');
 	}
 	return true;
+}
+
+/* For our own formats. A time in milliseconds is refused, lest it make a proof last for ever. */
+static inline bool proof_read_expiry(struct span digits, int64_t *expiry_s)
+{
+	return proof_read_time(digits, expiry_s) && *expiry_s < INT64_C(1000000000000);
 }

@@ -4,20 +4,34 @@
 #include <stdatomic.h>
 
 #include "admit/keyring.h"
+#include "admit/ledger.h"
 #include "common/hash.h"
 #include "common/succession.h"
 
-struct rulebook {
-	_Atomic int64_t unix_offset_ns;
-	struct keyring keyring;
-	struct keyring user_keyrings[POLICY_MAX_SERVICES];
-	struct hash_key common_key; /* no secret: every box has it */
-	struct hash_key nonce_key;
-	_Alignas(CACHE_LINE_BYTES) atomic_bool pool_is_busy[POLICY_MAX_POOLS];
+/* They pass from judge to judge. Each gets its table with the first policy that needs it. */
+struct ledgers {
+	uint32_t bucket_capacity; /* which sizes them too */
+	struct ledger tokens;     /* by Unix time */
+	struct ledger stock_windows;
+	struct ledger strikes;
 };
 
-/* Fills a zeroed rulebook. */
-void rulebook_init(struct rulebook *rulebook, const struct policy *policy,
+struct rulebook {
+	bool governs[POLICY_MAX_ROUTES]; /* the route or its service has one of these rules */
+	uint64_t edition;                /* from 1, and one more for each policy */
+	_Atomic int64_t unix_offset_ns;
+	struct ledgers *ledgers;
+	struct keyring keyring;
+	struct keyring user_keyrings[POLICY_MAX_SERVICES];
+	struct hash_key lottery_key; /* the same on boxes that share `secret_file` */
+	struct hash_key nonce_key;
+};
+
+/* Both fill a zeroed rulebook, and return false when memory is short. */
+bool rulebook_init(struct rulebook *rulebook, const struct policy *policy, uint32_t bucket_capacity,
 		   const struct hash_key *key);
-void rulebook_succeed(struct rulebook *rulebook, const struct rulebook *former,
+/* It takes over the ledgers only if it succeeds. */
+bool rulebook_succeed(struct rulebook *rulebook, const struct rulebook *former,
 		      const struct succession *succession, const struct hash_key *key);
+/* For one without a successor. */
+void rulebook_release(struct rulebook *rulebook);

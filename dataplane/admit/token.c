@@ -63,7 +63,7 @@ enum proof_state token_check(const struct keyring *keyring, const struct token_s
 
 	struct span expiry = stamp;
 	if (!proof_take_last_part(&expiry, &nonce) || !is_nonce(nonce) ||
-	    !proof_read_time(expiry, &token->expiry_s))
+	    !proof_read_expiry(expiry, &token->expiry_s))
 		return PROOF_MALFORMED;
 	if (now_s >= token->expiry_s)
 		return PROOF_EXPIRED;

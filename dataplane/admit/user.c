@@ -16,7 +16,7 @@ static enum proof_state check_signed(const struct keyring *keyring, int64_t now_
 	int64_t expiry_s;
 
 	if (!proof_take_last_part(text, &signature) || !mac_from_hex(signature, mac) ||
-	    !proof_take_last_part(text, &expiry) || !proof_read_time(expiry, &expiry_s))
+	    !proof_take_last_part(text, &expiry) || !proof_read_expiry(expiry, &expiry_s))
 		return PROOF_MALFORMED;
 	if (now_s >= expiry_s)
 		return PROOF_EXPIRED;

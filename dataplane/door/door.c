@@ -150,8 +150,8 @@ void door_weigh(struct door *door, struct visit *const *visits, unsigned count)
 	for (unsigned i = 0; i < count; i++)
 		admit_prefetch_item(door->judge, &visits[i]->request);
 	for (unsigned i = 0; i < count; i++)
-		admit_weigh(door->judge, door->workspace, &visits[i]->question,
-			    &visits[i]->request);
+		admit_weigh(door->judge, door->workspace, &visits[i]->question, &visits[i]->request,
+			    door->network->now_ns);
 	for (unsigned i = 0; i < count; i++)
 		admit_prefetch_buckets(door->judge, &visits[i]->request);
 }

@@ -129,6 +129,9 @@ bool refusal_give(struct door *door, const struct visit *visit, const struct rul
 	/* Now, since the reply is written over the request. */
 	if (sampler_is_due(door->sampler, verdict, door->network->now_ns))
 		sample(door, visit, ruling->route, verdict);
+	if (UNLIKELY(ruling->is_offence))
+		admit_note_offence(door->judge, door->workspace, &visit->question,
+				   door->network->now_ns);
 	refusal.sequence_span = send_refusal(door, visit, &refusal) + 1;
 	spent_record_refusal(door->spent, visit->flow_hash, &refusal, door->network->now_ns,
 			     counters);

@@ -174,6 +174,9 @@ static bool judge(struct proxy *proxy, struct session *session, const struct htt
 		admit(proxy->judge, proxy->workspace, &request,
 		      lack == EVENT_COUNT ? ADMIT_SPEND : ADMIT_CHECK, proxy->network->now_ns);
 	exchange->route = ruling.route;
+	if (ruling.is_offence)
+		admit_note_offence(proxy->judge, proxy->workspace, &request,
+				   proxy->network->now_ns);
 	if (ruling.kind == RULING_REFUSE)
 		return refuse(proxy, session, &request, ruling.reply, ruling.retry_after_s);
 	if (ruling.kind == RULING_NEEDS_BODY)

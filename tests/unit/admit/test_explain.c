@@ -193,12 +193,13 @@ static void a_route_with_the_right_path_says_what_kept_the_request_out(void **st
 		  "{name: app, path: '/buy/*', hosts: app.example},"
 		  "{name: hot, path: '/buy/{item}', items: [7]}]");
 	explain(NULL, GET("/buy/1", ""));
-	assert_int_equal(told.finding_count, 4);
+	assert_int_equal(told.finding_count, 5);
 	assert_string_equal(told.findings[0].reason,
 			    "buy has this path, but its `methods` leave the request out");
 	assert_non_null(strstr(told.findings[1].reason, "app has this path, but its `hosts`"));
 	assert_non_null(strstr(told.findings[2].reason, "hot has this path, but its `items`"));
 	assert_string_equal(told.findings[3].reason, "no route matches");
+	assert_string_equal(told.findings[4].reason, "pool shop has room");
 }
 
 int main(void)

@@ -39,12 +39,9 @@ static void mistaken_keys_are_named_with_their_line(void **state)
 static void later_versions_keys_are_never_ignored(void **state)
 {
 	static const char *const cases[] = {
-		WITH("secret_file: s"),
 		WITH("redis: {url: 'redis://a', stock_key: s}"),
-		WITH("blacklist: {action: disguise}"),
 		WITH_POOLS("{name: shop, servers: '198.18.0.10:80', balance: hash_ip}"),
 		WITH_SERVICE("cors: "),
-		WITH_ROUTES("{path: /, lottery: {admit: 20%}}"),
 	};
 
 	(void)state;
