@@ -101,6 +101,7 @@ void controlplane_run(const struct inheritance *inheritance)
 	};
 
 	load_lists(&plane);
+	leaving_restore(&plane.leaving, inheritance->state_directory);
 	feeder_init(&plane.feeder, plane.loop, inheritance->dataplane_path, config, plane.lists,
 		    inheritance->serving);
 	if (config->redis.configured)

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "controlplane/feeder.h"
+#include "controlplane/fleet/leaving.h"
 #include "controlplane/redis/sync.h"
 #include "controlplane/reload/reloader.h"
 #include "controlplane/state/state.h"
@@ -30,6 +31,7 @@ struct controlplane {
 	struct reloader *reloader;
 	struct redis_sync *redis; /* or NULL */
 	struct saved_state state;
+	struct leaving leaving;
 	bool is_successor;
 	int64_t started_ms;
 };

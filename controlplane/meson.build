@@ -1,4 +1,5 @@
 subdir('config')
+subdir('fleet')
 subdir('redis')
 
 controlplane_needs = [config, compiler.find_library('m'),
@@ -15,6 +16,7 @@ controlplane_library = static_library('controlplane',
 	'metrics/exposition.c', 'metrics/families.c', 'metrics/listener.c', 'metrics/metrics.c',
 	'observe/capture.c', 'observe/explain.c', 'observe/samples.c', 'observe/sketch.c',
 	'observe/log_file.c', 'observe/log_writer.c', 'observe/verdict_log.c',
+	fleet_sources,
 	redis_sources,
 	dependencies: controlplane_needs, implicit_include_directories: false)
 controlplane = declare_dependency(link_with: controlplane_library,

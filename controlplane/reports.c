@@ -81,6 +81,7 @@ static json_t *gather_warnings(const struct controlplane *plane,
 							   plane->feeder.feeds[list].missing,
 							   list_size_settings[list]));
 	overlaps_add_warnings(&plane->lists[LIST_BLACKLIST], plane->config->policy, warnings);
+	leaving_add_warnings(&plane->leaving, warnings);
 	state_add_warnings(&plane->state, warnings);
 	if (plane->redis)
 		redis_sync_add_warnings(plane->redis, warnings);

@@ -22,6 +22,8 @@ enum request_kind {
 	REQUEST_BUSIEST,
 	REQUEST_EXPLAIN, /* its body is a struct explain_request */
 	REQUEST_CAPTURE, /* its body is a struct capture_question */
+	REQUEST_LEAVE,
+	REQUEST_JOIN,
 	REQUEST_KIND_COUNT
 };
 

@@ -24,6 +24,7 @@ static void (*const handlers[REQUEST_KIND_COUNT])(struct client *) = {
 	[REQUEST_RESTOCK] = edit_sold_out,       [REQUEST_LIST_SOLD_OUT] = report_sold_out,
 	[REQUEST_RELOAD] = reload_for_client,    [REQUEST_BUSIEST] = report_busiest,
 	[REQUEST_EXPLAIN] = report_explanation,  [REQUEST_CAPTURE] = report_frames,
+	[REQUEST_LEAVE] = leave_or_join,         [REQUEST_JOIN] = leave_or_join,
 };
 
 static void client_free(struct client *client)

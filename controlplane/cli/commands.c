@@ -153,6 +153,18 @@ const struct command commands[] = {
 	 .options = {JSON_OPTION},
 	 .run = ask_gateway, REQUEST_RELOAD, print_change},
 
+	{"leave",
+	 .help = "fail /healthz while still serving, for maintenance",
+	 .details = "Whatever follows /healthz then takes the traffic elsewhere. It lasts until "
+		    "join, across restarts.",
+	 .options = {JSON_OPTION},
+	 .run = ask_gateway, REQUEST_LEAVE, print_change},
+
+	{"join",
+	 .help = "undo leave",
+	 .options = {JSON_OPTION},
+	 .run = ask_gateway, REQUEST_JOIN, print_change},
+
 	{"manual",
 	 .help = "print the man page, as roff",
 	 .run = print_manual},

@@ -53,6 +53,8 @@ static void reply_metrics(const struct controlplane *plane, struct evhttp_reques
 	expose_count(&exposition, NULL, reading != NULL);
 	expose_gauge(&exposition, "state_saved", "0 while a list cannot be saved in state_dir");
 	expose_count(&exposition, NULL, state_is_saved(&plane->state));
+	expose_gauge(&exposition, "left", "1 between `rushgate leave` and `rushgate join`");
+	expose_count(&exposition, NULL, plane->leaving.has_left);
 	if (plane->redis)
 		expose_redis(&exposition, plane);
 	if (reading)
@@ -164,9 +166,14 @@ static void on_metrics(struct evhttp_request *request, void *metrics)
 	begin_probe(metrics, request, true);
 }
 
-static void on_healthz(struct evhttp_request *request, void *metrics)
+static void on_healthz(struct evhttp_request *request, void *context)
 {
-	begin_probe(metrics, request, false);
+	struct metrics *metrics = context;
+
+	if (metrics->plane->leaving.has_left)
+		reply_text(request, HTTP_SERVUNAVAIL, LEFT_TROUBLE);
+	else
+		begin_probe(metrics, request, false);
 }
 
 static void on_other_path(struct evhttp_request *request, void *unused)

@@ -1,0 +1,1 @@
+fleet_sources = files('leaving.c')
