@@ -65,6 +65,9 @@
 	X(BACKEND_RETRIES, "backend_retries", "requests moved to another backend connection")      \
 	X(BACKEND_FAILURES, "backend_failures", "admitted requests whose backend failed")          \
 	X(BACKEND_TIMEOUTS, "backend_timeouts", "admitted requests whose backend stayed silent")   \
+	X(CACHE_HITS, "cache_hits", "requests answered from the cache")                            \
+	X(CACHE_MISSES, "cache_misses", "requests that the cache left to a backend")               \
+	X(CACHE_FULL, "cache_full", "pages that the cache had no room for")                        \
 	X(RETRANSMISSIONS, "retransmissions", "TCP segments sent again")                           \
 	X(RETRANSMISSION_TIMEOUTS, "retransmission_timeouts", "TCP retransmission timeouts")       \
 	X(TAIL_LOSS_PROBES, "tail_loss_probes", "TCP tail-loss probes")                            \

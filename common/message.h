@@ -16,7 +16,7 @@
 #include "common/warnings.h"
 
 #define MESSAGE_VERSION 1
-#define MESSAGE_MAX_BYTES (32u << 20)
+#define MESSAGE_MAX_BYTES (80u << 20)
 #define MESSAGE_PROBLEM_BYTES 512
 #define MESSAGE_MAX_TEXT_BYTES UINT8_MAX /* of an item or a user */
 #define MESSAGE_MAX_BANS 1024

@@ -50,6 +50,7 @@ struct sample {
 struct explain_question {
 	struct address client;
 	uint8_t has_client;
+	uint8_t is_secure;
 	SHORT_TEXT(OBSERVED_NAME_BYTES) service;
 };
 
@@ -57,6 +58,7 @@ enum finding_outcome {
 	FINDING_PASSES,
 	FINDING_REFUSES,
 	FINDING_WOULD_REFUSE, /* but for a dry run */
+	FINDING_ANSWERS,      /* with a reply that is no refusal */
 	FINDING_OUTCOME_COUNT
 };
 
@@ -75,7 +77,8 @@ struct explanation {
 	bool has_client;
 	bool is_dropped; /* the client would get no packet */
 	bool service_is_dry_run;
-	uint8_t reply; /* of a refusal */
+	uint8_t reply;   /* of a refusal */
+	uint16_t status; /* of that reply */
 	uint32_t retry_after_s;
 	struct decision decision;
 	SHORT_TEXT(OBSERVED_NAME_BYTES) pool;

@@ -16,13 +16,11 @@
 #define POLICY_MAX_PROXIES 1024
 #define POLICY_MAX_POOLS 64
 #define POLICY_MAX_SERVERS 512
-#define POLICY_MAX_TEXT_BYTES (16u << 20)
+#define POLICY_MAX_TEXT_BYTES (64u << 20)
 
 /* A route's limits and its service's, together. */
 #define POLICY_MAX_REQUEST_LIMITS 16
 #define POLICY_MAX_ITEM_BYTES 255
-#define POLICY_MAX_REPLY_HEAD_BYTES 8192
-#define POLICY_MAX_REPLY_BODY_BYTES (1u << 20)
 
 /* Bytes of `policy.text`. */
 struct policy_text {
@@ -37,6 +35,7 @@ struct policy_range {
 };
 
 #include "common/policy_pool.h"
+#include "common/policy_replies.h"
 #include "common/policy_rules.h"
 
 #include "common/policy_tls.h"
@@ -89,6 +88,7 @@ struct policy_route {
 	struct policy_hot hot;
 	bool ignores_sold_out;
 	struct route_rules rules;
+	struct route_answers answers;
 };
 
 /* Where a trusted proxy names the client it speaks for. */
@@ -106,6 +106,7 @@ struct policy_service {
 	struct policy_range trusted_proxies;
 	enum client_naming client_naming;
 	struct policy_text client_header;
+	struct policy_cors cors;
 	struct policy_tls tls;
 	bool omits_proxy_protocol; /* toward backends, where bytes pass through */
 	struct service_rules rules;
@@ -116,12 +117,6 @@ struct policy_listener {
 	struct socket_address address;
 	uint16_t service;
 	enum listener_protocol protocol;
-};
-
-/* `head` is the status line and header lines, each with its CRLF, but not the blank line. */
-struct policy_reply {
-	struct policy_text head;
-	struct policy_text body;
 };
 
 enum blacklist_action {
@@ -172,6 +167,7 @@ struct policy {
 	struct policy_reply replies[REPLY_COUNT];
 	/* The built-in ones, which fit any segment: for when a long reply can get no connection. */
 	struct policy_reply short_replies[REPLY_COUNT];
+	struct policy_answers answers;
 
 	uint16_t listener_count, service_count, route_count, limit_count, source_count, word_count,
 		proxy_count, pool_count, server_count;

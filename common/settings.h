@@ -80,6 +80,7 @@ struct port_settings {
 	X(connections_per_address, 256, 1, 50000000)          \
 	X(tls_sessions, 32768, 1, 50000000)                   \
 	X(waiting_handshakes, 4096, 1, 50000000)              \
+	X(cache_megabytes, 32, 1, 65536)                      \
 	X(backend_connections, 16384, 1, 1000000)             \
 	X(buffer_megabytes, 128, 1, 65536)
 

@@ -50,6 +50,7 @@ static inline bool verdict_is_refusal(enum verdict verdict)
 	X(OVERLOADED, "overloaded", 503, OVERLOADED)             \
 	X(LOGIN_REQUIRED, "login_required", 401, LOGIN_REQUIRED) \
 	X(NOT_OPEN, "not_open", 403, NOT_OPEN)                   \
+	X(NEVER_OPEN, "not_open", 403, NOT_OPEN)                 \
 	X(NOT_RESERVED, "not_reserved", 403, NOT_RESERVED)       \
 	X(LIMIT_REACHED, "limit_reached", 403, LIMIT_REACHED)    \
 	X(BAD_TOKEN, "bad_token", 403, BAD_TOKEN)                \
@@ -70,6 +71,12 @@ enum reply_kind {
 
 /* The kinds before this one can be reworded under `responses`. */
 #define REPLY_WORDED_COUNT REPLY_PREFLIGHT
+
+/* A route that will not open again has no time to name. */
+static inline enum reply_kind reply_wording(enum reply_kind kind, uint32_t retry_after_s)
+{
+	return kind == REPLY_NOT_OPEN && retry_after_s == 0 ? REPLY_NEVER_OPEN : kind;
+}
 
 struct reply_description {
 	const char *name;

@@ -11,6 +11,7 @@
 #include "door/cookie.h"
 #include "observer.h"
 #include "port/dpdk.h"
+#include "proxy/pages.h"
 #include "tls/terminator.h"
 #include "unix_time.h"
 #include "xdp/kernel_lists.h"
@@ -38,6 +39,9 @@ static bool create_tables(struct box *box)
 	box->lists = lists_create(sizes, &key);
 	if (!box->lists)
 		return false;
+	box->pages = pages_create(sizes->cache_megabytes);
+	if (!box->pages)
+		return false;
 	hash_key_derive(&key, &box->secret, "judge");
 	box->judge = judge_create(box->policy, box->lists, sizes->buckets, &key);
 	box->terminators = terminators_create(&box->settings, &box->secret);
@@ -51,6 +55,7 @@ static bool create_tables(struct box *box)
 		.lists = box->lists,
 		.judge = box->judge,
 		.terminators = box->terminators,
+		.pages = box->pages,
 		.secret = &box->secret,
 	};
 	box->observer = observer_create(&engine);
@@ -206,6 +211,7 @@ void box_release(struct box *box)
 		finish_requests(box);
 	crew_destroy(box->crew);
 	terminators_destroy(box->terminators);
+	pages_destroy(box->pages);
 	observer_destroy(box->observer);
 	if (box->driver)
 		box->driver->close(box->driver);

@@ -16,6 +16,7 @@ struct box {
 	struct lists *lists;
 	struct judge *judge;
 	struct terminators *terminators;
+	struct pages *pages;
 	struct crew *crew;
 	struct observer *observer;
 	struct reload *reload; /* the latest, or NULL */

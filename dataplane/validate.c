@@ -1,5 +1,7 @@
 #include "validate.h"
 
+#include "common/replies.h"
+
 #include "admit/validate_rules.h"
 
 #define MAX_VLAN 4094
@@ -76,12 +78,6 @@ static bool valid_word(const struct policy *policy, const struct policy_text *wo
 static bool valid_range(struct policy_range range, unsigned count)
 {
 	return (unsigned)range.first + range.count <= count;
-}
-
-static bool valid_reply(const struct policy *policy, const struct policy_reply *reply)
-{
-	return valid_text(policy, reply->head, POLICY_MAX_REPLY_HEAD_BYTES) &&
-	       valid_text(policy, reply->body, POLICY_MAX_REPLY_BODY_BYTES);
 }
 
 static bool valid_source(const struct policy *policy, const struct policy_source *source)
@@ -193,9 +189,7 @@ bool validate_policy(const struct policy *policy, size_t bytes)
 	bool valid = policy->blacklist_action <= BLACKLIST_DISGUISE &&
 		     valid_sizes(&policy->sizes) && validate_rules(policy);
 
-	for (unsigned i = 0; i < REPLY_COUNT; i++)
-		valid &= valid_reply(policy, &policy->replies[i]) &&
-			 valid_reply(policy, &policy->short_replies[i]);
+	valid &= policy_replies_are_valid(policy);
 	for (unsigned i = 0; i < policy->listener_count; i++)
 		valid &= valid_listener(policy, &policy->listeners[i]);
 	for (unsigned i = 0; i < policy->certificate_count; i++)

@@ -30,6 +30,7 @@ SMALL_TABLES = {
     "connections": 4096,
     "unfinished_connections": 1024,
     "backend_connections": 1024,
+    "cache_megabytes": 4,
     "buffer_megabytes": 16,
 }
 

@@ -13,6 +13,7 @@ struct url {
 	struct span target;    /* may lack its first slash */
 	uint16_t port;
 	bool states_port;
+	bool is_secure;
 };
 
 static void read_authority(struct url *url, const char *text)
@@ -56,6 +57,7 @@ static struct url parse_url(const char *text)
 			rest = strstr(rest, "://") + 3;
 		else if (strncmp(rest + strcspn(rest, ":/?#"), "://", 3) == 0)
 			MISUSE("\"%s\" is not an HTTP URL; " URL_FORM, text);
+		url.is_secure = is_secure;
 		url.port = is_secure ? 443 : 80;
 		url.authority = (struct span){rest, strcspn(rest, "/?#")};
 		read_authority(&url, text);
@@ -223,6 +225,7 @@ int explain_request(const struct invocation *invocation)
 	memset(&request, 0, sizeof(request));
 	request.port = url.port;
 	request.states_port = url.states_port;
+	request.question.is_secure = url.is_secure;
 	request.question.has_client =
 		client && address_parse(span_of(client), &request.question.client);
 	SHORT_TEXT_SET(request.host, url.host);

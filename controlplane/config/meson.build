@@ -4,7 +4,7 @@ config_library = static_library('config', 'certificates.c', 'tls.c',
 	'pools.c',
 	'address_lists.c', 'config.c', 'document.c', 'fixed.c', 'limits.c', 'machine.c', 'path_pattern.c',
 	'identity.c', 'reader.c', 'redis_url.c', 'replies.c', 'routes.c', 'services.c', 'syntax.c', 'values.c',
-	'friends.c', 'list_line.c',
+	'cache.c', 'cors.c', 'friends.c', 'list_line.c',
 	'odds.c', 'open.c', 'requirements.c', 'secrets.c', 'tokens.c', 'zones.c',
 	'tap.c',
 	dependencies: config_needs)

@@ -1,6 +1,7 @@
 /* A service's routes. */
 #include <ctype.h>
 
+#include "controlplane/config/answers.h"
 #include "controlplane/config/rules.h"
 #include "controlplane/config/sections.h"
 
@@ -162,7 +163,9 @@ static const struct key route_keys[] = {
 	{"stock", .read = read_stock_rule},
 	{"lottery", .read = read_lottery},
 	{"token", .read = read_token},
-	{.name = "cache"},
+	{"cache", read_route_cache, .offset = offsetof(struct route_draft, route)},
+	{"responses", read_route_responses, .offset = ROUTE_FIELD(answers)},
+	{"redirect", read_route_redirect, .offset = ROUTE_FIELD(answers)},
 	{.name = "priority"},
 	{0},
 };

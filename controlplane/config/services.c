@@ -1,4 +1,5 @@
 /* The `services` section. */
+#include "controlplane/config/answers.h"
 #include "controlplane/config/rules.h"
 #include "controlplane/config/sections.h"
 #include "controlplane/config/tls.h"
@@ -109,7 +110,7 @@ static const struct key service_keys[] = {
 	{"routes", .read = read_routes},
 	{"limits", .read = read_service_limits},
 	{"ban", .read = read_ban},
-	{.name = "cors"},
+	{"cors", read_cors, .offset = offsetof(struct service_draft, service)},
 	{"tls", .read = read_tls},
 	{"listen_plain", .read = read_plain_listeners},
 	{"mode", .read = read_mode},

@@ -7,6 +7,7 @@ static const char *const outcome_names[FINDING_OUTCOME_COUNT] = {
 	[FINDING_PASSES] = "passes",
 	[FINDING_REFUSES] = "refuses",
 	[FINDING_WOULD_REFUSE] = "would_refuse",
+	[FINDING_ANSWERS] = "answers",
 };
 
 _Static_assert(POLICY_MAX_SERVICES <= 32, "a set of services is one word");
@@ -114,6 +115,8 @@ static json_t *describe_finding(const struct controlplane *plane, const struct f
 
 static bool decides(const struct finding *finding, const struct decision *decision)
 {
+	if (finding->outcome == FINDING_ANSWERS)
+		return true;
 	if (decision->verdict != VERDICT_ADMITTED)
 		return finding->outcome == FINDING_REFUSES && finding->verdict == decision->verdict;
 	return finding->outcome == FINDING_WOULD_REFUSE && finding->verdict == decision->would_be;
@@ -137,13 +140,11 @@ static void add_findings(json_t *report, const struct controlplane *plane,
 				  "reason", json_object_get(deciding, "reason"), "checks", checks));
 }
 
-static json_t *describe_status(const struct policy *policy, const struct explanation *explanation)
+static json_t *describe_status(const struct explanation *explanation)
 {
 	if (explanation->decision.verdict == VERDICT_ADMITTED || explanation->is_dropped)
 		return json_null();
-
-	struct span head = policy_span(policy, policy->replies[explanation->reply].head);
-	return json_integer(strtol(head.data + SPAN("HTTP/1.1 ").length, NULL, 10));
+	return json_integer(explanation->status);
 }
 
 static void on_explanation(void *context, struct span answer)
@@ -166,8 +167,8 @@ static void on_explanation(void *context, struct span answer)
 	json_object_update_new(
 		report,
 		json_pack("{so so sb so sb}", "pool", text_json(SHORT_TEXT_SPAN(explanation->pool)),
-			  "status", describe_status(client->plane->config->policy, explanation),
-			  "dropped", explanation->is_dropped, "retry_after_s",
+			  "status", describe_status(explanation), "dropped",
+			  explanation->is_dropped, "retry_after_s",
 			  explanation->retry_after_s ? json_integer(explanation->retry_after_s)
 						     : json_null(),
 			  "service_is_dry_run", explanation->service_is_dry_run));

@@ -1,6 +1,7 @@
 #include "admit/budgets.h"
 
 #include "common/rule_uses.h"
+#include "http/caching.h"
 
 static struct ruling refusal(const struct admit_case *prepared, enum reply_kind reply,
 			     uint32_t retry_after_s)
@@ -78,7 +79,10 @@ bool budgets_word_pool_question(const struct judge *judge, struct admit_workspac
 		router_match(&judge->router, &reader, &match);
 		question->item = pools_hash(match.item.text);
 	}
-	return !request->skips_pool;
+	/* A page in the cache needs no place in the pool. A miss asks for one later. */
+	return !request->skips_pool &&
+	       !(judge->policy->routes[question->route].answers.cache_ms > 0 &&
+		 http_may_use_cache(request->http));
 }
 
 OUT_OF_LINE struct ruling budgets_ask_pool(const struct judge *judge,

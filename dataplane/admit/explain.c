@@ -6,6 +6,7 @@
 
 #include "admit/budgets.h"
 #include "admit/inquiry.h"
+#include "common/replies.h"
 #include "http/client.h"
 #include "http/reply.h"
 
@@ -223,7 +224,7 @@ static void (*const rules[])(struct inquiry *) = {
 	explain_schedule,    explain_user,           explain_parameters,   explain_sold_out,
 	explain_reservation, explain_purchase_limit, explain_token,        explain_limits,
 	explain_ban,         explain_lottery,        explain_stock_window, explain_grant,
-	explain_body_size,
+	explain_cors,        explain_cache,          explain_body_size,
 };
 
 static struct ruling inquire(struct inquiry *inquiry, struct admit_workspace *workspace)
@@ -300,7 +301,8 @@ static void explain(struct inquiry *inquiry, struct admit_workspace *workspace, 
 	explanation->is_dropped = drops(inquiry->judge, &inquiry->request);
 	if (parse == HTTP_COMPLETE) {
 		take_request(&inquiry->request, policy, &http, bytes);
-		ruling = inquire(inquiry, workspace);
+		if (!explain_own_answer(inquiry, workspace, &ruling))
+			ruling = inquire(inquiry, workspace);
 	} else {
 		if (explanation->is_dropped)
 			explain_blacklist(inquiry);
@@ -311,6 +313,8 @@ static void explain(struct inquiry *inquiry, struct admit_workspace *workspace, 
 	inquiry->request.http = NULL;
 	explanation->reply = explanation->is_dropped ? REPLY_BLACKLISTED : ruling.reply;
 	explanation->retry_after_s = ruling.retry_after_s;
+	explanation->status = policy_reply_status(
+		policy, policy_reply_for(policy, ruling.route, explanation->reply));
 	explanation->decision.would_be = ruling.would_be;
 	if (ruling.kind == RULING_REFUSE)
 		explanation->decision.verdict = reply_descriptions[explanation->reply].verdict;
@@ -337,6 +341,7 @@ void admit_explain(struct judge *judge, struct admit_workspace *workspace,
 	explanation->knows_service = true;
 	explanation->has_client = question->has_client;
 	explanation->service_is_dry_run = inquiry.request.service->dry_run;
+	inquiry.is_secure = question->is_secure;
 	/* No client has the address 0.0.0.0, so its buckets are full. */
 	inquiry.request.client = question->has_client ? question->client : address_from_ipv4(0);
 	inquiry.request.client_is_cleared = !question->has_client;

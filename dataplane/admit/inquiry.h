@@ -13,6 +13,7 @@
 struct inquiry {
 	struct judge *judge;
 	struct admit_request request;
+	bool is_secure;
 	struct key_reader reader;
 	struct route_match match;
 	enum route_outcome routing;
@@ -47,3 +48,9 @@ void explain_ban(struct inquiry *inquiry);
 void explain_lottery(struct inquiry *inquiry);
 void explain_stock_window(struct inquiry *inquiry);
 void explain_grant(struct inquiry *inquiry);
+
+/* explain_answers.c. If the first returns true, no rule judges the request. */
+bool explain_own_answer(struct inquiry *inquiry, struct admit_workspace *workspace,
+			struct ruling *answer);
+void explain_cors(struct inquiry *inquiry);
+void explain_cache(struct inquiry *inquiry);

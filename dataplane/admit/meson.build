@@ -2,7 +2,7 @@ admit_needs = [dataplane_base, http, pool, dependency('libcrypto')]
 admit_library = static_library('admit',
 	'admission.c', 'admit.c', 'buckets.c', 'dry_run.c', 'explain.c', 'keyring.c',
 	'key_set.c', 'keys.c', 'level_table.c', 'limiter.c', 'lists.c', 'pattern.c',
-	'prefix_set.c', 'router.c', 'sieve.c',
+	'explain_answers.c', 'own_answer.c', 'prefix_set.c', 'router.c', 'sieve.c',
 	'bans.c', 'budgets.c', 'explain_rules.c', 'hearing.c', 'ledger.c', 'parameter.c',
 	'rulebook.c', 'rules.c', 'token.c', 'user.c', 'validate_rules.c',
 	dependencies: admit_needs)

@@ -1,5 +1,6 @@
 #include "door/door.h"
 
+#include "admit/own_answer.h"
 #include "door/cookie.h"
 #include "door/refusal.h"
 #include "http/reply.h"
@@ -55,6 +56,22 @@ static bool is_first_data(const struct visit *visit)
 	       (visit->segment.payload_length > 0 || UNLIKELY(visit->protocol == PROTOCOL_TCP));
 }
 
+static void settle_case(struct visit *visit, struct ruling ruling)
+{
+	visit->request.bucket_count = 0;
+	visit->request.dry.applies = false;
+	visit->request.ruling = ruling;
+}
+
+OUT_OF_LINE static void settle_own_answer(struct door *door, struct visit *visit)
+{
+	struct ruling answer;
+
+	if (own_answer_to_routed(door->judge, door->workspace, &visit->question, &visit->request,
+				 &answer))
+		settle_case(visit, answer);
+}
+
 static void prepare_case(struct door *door, struct visit *visit, const struct http_request *http,
 			 struct span body)
 {
@@ -79,18 +96,16 @@ static void prepare_case(struct door *door, struct visit *visit, const struct ht
 	};
 	admit_route(door->judge, door->workspace, &visit->question, &visit->request);
 	visit->awaits_weighing = true;
+	if (UNLIKELY(door->policy->answers.has_any))
+		settle_own_answer(door, visit);
 }
 
 /* For a request that never reaches the judge. */
-static void settle_case(struct visit *visit, enum reply_kind reply)
+static void settle_unread(struct visit *visit, enum reply_kind reply)
 {
-	visit->request.bucket_count = 0;
-	visit->request.dry.applies = false;
-	visit->request.ruling = (struct ruling){
-		.kind = RULING_REFUSE,
-		.reply = reply,
-		.route = policy_unmatched_route(visit->service),
-	};
+	settle_case(visit, (struct ruling){.kind = RULING_REFUSE,
+					   .reply = reply,
+					   .route = policy_unmatched_route(visit->service)});
 }
 
 OUT_OF_LINE ONE_PIECE static void read_request(struct door *door, struct visit *visit)
@@ -99,8 +114,9 @@ OUT_OF_LINE ONE_PIECE static void read_request(struct door *door, struct visit *
 	enum http_parse parse = HTTP_INCOMPLETE;
 	struct http_request *http = &visit->http;
 
-	/* A proxy's connection carries many clients' requests, so the door must not close it. */
 	http->is_head = false;
+	http->head.field_count = 0;
+	/* A proxy's connection carries many clients' requests, so the door must not close it. */
 	if (!visit->is_from_proxy && visit->protocol == PROTOCOL_HTTP)
 		parse = http_parse_request(payload, door->policy->sizes.head_bytes, http);
 
@@ -109,9 +125,9 @@ OUT_OF_LINE ONE_PIECE static void read_request(struct door *door, struct visit *
 	if (LIKELY(parse == HTTP_COMPLETE))
 		prepare_case(door, visit, http, span_after(payload, http->head.bytes.length));
 	else if (parse == HTTP_INCOMPLETE)
-		settle_case(visit, REPLY_OVERLOADED); /* stands only if there is no room */
+		settle_unread(visit, REPLY_OVERLOADED); /* stands only if there is no room */
 	else
-		settle_case(visit, http_reply_for_parse(parse));
+		settle_unread(visit, http_reply_for_parse(parse));
 }
 
 void door_read_cookies(const struct door *door, struct visit *const *visits, unsigned count)
@@ -176,7 +192,7 @@ static enum door_outcome judge_request(struct door *door, struct visit *visit)
 		ruling->kind = RULING_REFUSE;
 		ruling->reply = REPLY_BODY_TOO_LARGE;
 	}
-	if (ruling->kind == RULING_REFUSE && refusal_give(door, visit, ruling, 0))
+	if (ruling->kind == RULING_REFUSE && refusal_give(door, visit, ruling))
 		return DOOR_HANDLED;
 	return DOOR_WANTS_CONNECTION;
 }
@@ -256,10 +272,11 @@ void door_refuse_without_room(struct door *door, struct visit *visit)
 {
 	struct ruling *ruling = &visit->request.ruling;
 
-	if (ruling->kind != RULING_REFUSE)
+	if (ruling->kind != RULING_REFUSE ||
+	    !verdict_is_refusal(reply_descriptions[ruling->reply].verdict))
 		*ruling = (struct ruling){.reply = REPLY_OVERLOADED, .route = ruling->route};
-	if (!refusal_give(door, visit, ruling, 0))
-		refusal_give(door, visit, ruling, REFUSAL_BUILT_IN);
+	if (!refusal_give(door, visit, ruling))
+		refusal_give_built_in(door, visit, ruling);
 }
 
 OUT_OF_LINE void door_dismiss(struct door *door, const struct visit *visit)

@@ -9,6 +9,8 @@
 #pragma once
 
 #include "admit/admit.h"
+#include "door/wordings.h"
+#include "http/reply.h"
 #include "net/network.h"
 #include "net/segment.h"
 #include "net/spent.h"
@@ -16,24 +18,15 @@
 
 #define DOOR_MOST_VISITS 64 /* in one call */
 
-/* Crosses any path. The door keeps nothing that "too big" could make it send again. */
-#define DOOR_MOST_REFUSAL_BYTES 1220
-
 /* A refusal as it was last sent. Nearly every refusal repeats a recent one. */
 struct refusal_text {
-	uint64_t identity; /* 0: none yet */
+	uint64_t identity; /* 0: it is not to be used again */
+	int64_t opens_at_s;
 	uint64_t checksum_sum;
 	uint16_t length;
-	_Alignas(CACHE_LINE_BYTES) char bytes[DOOR_MOST_REFUSAL_BYTES];
+	uint16_t wording;
+	_Alignas(CACHE_LINE_BYTES) char bytes[DOOR_MOST_REFUSAL_BYTES + HTTP_REPLY_GROWTH_BYTES];
 };
-
-/* A reply as an earlier policy worded it. What could not fit a segment is left out. */
-struct former_wording {
-	uint16_t head_length, body_length;
-	char bytes[DOOR_MOST_REFUSAL_BYTES];
-};
-
-#define DOOR_WORDINGS 4
 
 struct door {
 	struct network *network;
@@ -43,9 +36,8 @@ struct door {
 	struct spent_cookies *spent;
 	struct sampler *sampler;
 	struct hash_key cookie_key;
-	uint8_t wording_styles[REPLY_COUNT]; /* each reply's present wording, as bits of a style */
-	struct refusal_text recent_refusals[16];
-	struct former_wording former_wordings[REPLY_COUNT][DOOR_WORDINGS];
+	struct refusal_text recent_refusals[64];
+	struct wordings wordings;
 };
 
 /* One client segment on its way through the engine. */

@@ -1,2 +1,2 @@
 door_sources = files(
-	'cookie.c', 'door.c', 'refusal.c')
+	'cookie.c', 'door.c', 'refusal.c', 'wordings.c')

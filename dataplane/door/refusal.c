@@ -1,98 +1,177 @@
 #include "door/refusal.h"
 
+#include "common/replies.h"
 #include "door/cookie.h"
+#include "http/cors.h"
+#include "http/fields.h"
 #include "http/reply.h"
 
-struct reply_text {
-	struct span head;
-	struct span body;
+#define TOO_LONG UINT16_MAX
+
+/* What decides a refusal's bytes, but for the parts that quote the request. */
+struct occasion {
+	const struct ruling *ruling;
+	const struct policy_origin *origin; /* NULL unless it is allowed */
+	int64_t opens_at_s;
 };
 
-static struct reply_text text_of(const struct policy *policy, const struct spent_cookie *refusal)
+static bool add_part(struct wording *wording, struct span part)
 {
-	const struct policy_reply *replies =
-		refusal->style & REFUSAL_BUILT_IN ? policy->short_replies : policy->replies;
-	struct reply_text text = {policy_span(policy, replies[refusal->reply].head),
-				  policy_span(policy, replies[refusal->reply].body)};
-
-	if (refusal->style & HTTP_REPLY_WITHOUT_BODY)
-		text.body.length = 0;
-	return text;
+	if (part.length > sizeof(wording->bytes) - wording->length)
+		return false;
+	span_put(wording->bytes + wording->length, part);
+	wording->length += part.length;
+	return true;
 }
 
-static struct reply_text text_as_worded(const struct door *door, const struct spent_cookie *refusal)
+static bool word(struct wording *wording, const struct door *door, const struct visit *visit,
+		 const struct policy_reply *reply, const struct occasion *occasion)
 {
-	unsigned wording = refusal->style & REFUSAL_WORDING_BITS;
-	const struct former_wording *former =
-		&door->former_wordings[refusal->reply][wording / REFUSAL_WORDING_STEP];
+	const struct policy *policy = door->policy;
 
-	if (refusal->style & REFUSAL_BUILT_IN || wording == door->wording_styles[refusal->reply])
-		return text_of(door->policy, refusal);
-	return (struct reply_text){
-		{former->bytes, former->head_length},
-		{former->bytes + former->head_length,
-		 refusal->style & HTTP_REPLY_WITHOUT_BODY ? 0 : former->body_length},
-	};
+	wording->length = 0;
+	if (!add_part(wording, policy_span(policy, reply->head)) ||
+	    (occasion->origin &&
+	     !add_part(wording, cors_lines(policy, visit->service, occasion->ruling->reply))))
+		return false;
+	wording->head_length = wording->length;
+	if (visit->reply_style & HTTP_REPLY_WITHOUT_BODY)
+		return true;
+	if (!add_part(wording, policy_span(policy, reply->body)))
+		return false;
+	http_stamp_body(wording->bytes + wording->head_length, 0, reply->body.length, reply,
+			occasion->opens_at_s);
+	return true;
 }
 
-static size_t most_bytes_of(struct reply_text text)
+/* Leaves the length TOO_LONG if the text does not fit. */
+static void compose(struct refusal_text *text, const struct wording *wording,
+		    const struct visit *visit, unsigned style, uint32_t retry_after_s)
 {
-	return text.head.length + text.body.length + HTTP_REPLY_GROWTH_BYTES;
-}
+	struct http_blanks blanks = {http_first_value(&visit->http.head, CORS_ORIGIN),
+				     visit->awaits_weighing ? &visit->http : NULL};
+	struct span body = {wording->bytes + wording->head_length,
+			    wording->length - wording->head_length};
+	char filled[DOOR_MOST_REFUSAL_BYTES];
+	struct http_writer head = {filled, 0, sizeof(filled)};
 
-OUT_OF_LINE static void compose(struct refusal_text *text, const struct door *door,
-				const struct spent_cookie *refusal)
-{
-	struct reply_text parts = text_as_worded(door, refusal);
-	size_t head_length =
-		http_write_reply_head(text->bytes, parts.head,
-				      refusal->style & ~(REFUSAL_BUILT_IN | REFUSAL_WORDING_BITS),
-				      refusal->retry_after_s);
+	text->length = TOO_LONG;
+	if (!http_fill_blanks(&head, (struct span){wording->bytes, wording->head_length}, &blanks))
+		return;
 
-	text->length = (uint16_t)(span_put(text->bytes + head_length, parts.body) - text->bytes);
+	size_t head_length = http_write_reply_head(text->bytes, (struct span){filled, head.length},
+						   style, retry_after_s);
+	if (head_length + body.length > DOOR_MOST_REFUSAL_BYTES)
+		return;
+	text->length = (uint16_t)(span_put(text->bytes + head_length, body) - text->bytes);
 	text->checksum_sum = checksum_sum(text->bytes, text->length);
 }
 
-static const struct refusal_text *recall(struct door *door, const struct spent_cookie *refusal)
+void refusal_forget_texts(struct door *door)
 {
-	uint64_t identity = (uint64_t)refusal->retry_after_s << 32 | refusal->reply << 16 |
-			    refusal->style << 8 | 1;
+	for (size_t i = 0; i < ARRAY_LENGTH(door->recent_refusals); i++)
+		door->recent_refusals[i].identity = 0;
+}
+
+static void prepare(struct refusal_text *text, struct door *door, const struct visit *visit,
+		    const struct policy_reply *reply, const struct occasion *occasion)
+{
+	struct wording wording;
+	bool is_new;
+
+	text->length = TOO_LONG;
+	if (word(&wording, door, visit, reply, occasion))
+		compose(text, &wording, visit, visit->reply_style, occasion->ruling->retry_after_s);
+	if (text->length == TOO_LONG)
+		return;
+	text->wording = wordings_keep(&door->wordings, &wording, &is_new);
+	if (is_new) /* some may name the wording that gave way */
+		refusal_forget_texts(door);
+}
+
+OUT_OF_LINE static void learn(struct refusal_text *text, uint64_t identity, struct door *door,
+			      const struct visit *visit, struct occasion occasion)
+{
+	const struct ruling *ruling = occasion.ruling;
+	const struct policy_reply *reply = policy_reply_for(
+		door->policy, ruling->route, reply_wording(ruling->reply, ruling->retry_after_s));
+
+	prepare(text, door, visit, reply, &occasion);
+	text->identity = reply->quotes_request ? 0 : identity;
+	text->opens_at_s = occasion.opens_at_s;
+}
+
+static struct occasion occasion_of(const struct door *door, const struct visit *visit,
+				   const struct ruling *ruling)
+{
+	struct occasion occasion = {.ruling = ruling};
+
+	if (UNLIKELY(cors_applies(visit->service)))
+		occasion.origin = cors_origin_of(door->policy, visit->service, &visit->http.head);
+	if (UNLIKELY(ruling->reply == REPLY_NOT_OPEN))
+		occasion.opens_at_s =
+			http_opening_time(door->network->now_ns, judge_unix_offset_ns(door->judge),
+					  ruling->retry_after_s);
+	return occasion;
+}
+
+_Static_assert(POLICY_MAX_ROUTES <= 1 << 10 && POLICY_MAX_ORIGINS < 1 << 12,
+	       "an identity has room for a route and an origin");
+
+static const struct refusal_text *recall(struct door *door, const struct visit *visit,
+					 const struct ruling *ruling)
+{
+	struct occasion occasion = occasion_of(door, visit, ruling);
+	uint64_t identity = (uint64_t)ruling->retry_after_s << 32 | ruling->route << 10 |
+			    ruling->reply << 5 | visit->reply_style << 1 | 1;
+
+	if (occasion.origin)
+		identity |= (uint64_t)(occasion.origin - door->policy->answers.origins + 1) << 20;
+
 	struct refusal_text *text = &door->recent_refusals[hash_reduce(
 		identity * HASH_SCATTER, ARRAY_LENGTH(door->recent_refusals))];
-
-	if (UNLIKELY(text->identity != identity)) {
-		text->identity = identity;
-		compose(text, door, refusal);
-	}
+	if (UNLIKELY(text->identity != identity || text->opens_at_s != occasion.opens_at_s))
+		learn(text, identity, door, visit, occasion);
 	return text;
 }
 
-/* Returns the length of the reply. */
-static uint16_t send_refusal(struct door *door, const struct visit *visit,
-			     const struct spent_cookie *refusal)
+static void send_text(const struct visit *visit, const struct refusal_text *text)
 {
-	const struct packet *packet = &visit->packet;
-	const struct refusal_text *text = recall(door, refusal);
 	struct segment reply = {
-		.sequence = refusal->cookie + 1,
+		.sequence = visit->segment.acknowledgement,
 		.acknowledgement = segment_end(&visit->segment),
 		.window = DOOR_WINDOW,
 		.payload_length = text->length,
 		.flags = SEGMENT_ACK | SEGMENT_PSH | SEGMENT_FIN,
 	};
 
-	memcpy(segment_reply_content(packet), text->bytes, text->length);
-	segment_reply_summed(packet, &reply, text->checksum_sum);
-	return text->length;
+	memcpy(segment_reply_content(&visit->packet), text->bytes, text->length);
+	segment_reply_summed(&visit->packet, &reply, text->checksum_sum);
 }
 
-/* A built-in reply is sent even into a smaller window: there is no other way to answer. */
-static bool fits_one_segment(const struct visit *visit, struct reply_text text)
+static void send_and_remember(struct door *door, const struct visit *visit,
+			      const struct ruling *ruling, const struct refusal_text *text)
+{
+	struct spent_cookie refusal = {
+		.cookie = visit_cookie(visit),
+		.retry_after_s = ruling->retry_after_s,
+		.sequence_span = text->length + 1,
+		.reply = ruling->reply,
+		.style = visit->reply_style,
+		.wording = text->wording,
+	};
+
+	send_text(visit, text);
+	spent_record_refusal(door->spent, visit->flow_hash, &refusal, door->network->now_ns,
+			     door->network->counters);
+}
+
+static bool fits_one_segment(const struct visit *visit, const struct refusal_text *text)
 {
 	struct syn_options client = cookie_options(visit_cookie(visit), visit->packet.is_ipv4);
 	size_t window = (size_t)visit->segment.window << client.window_shift;
 
-	return most_bytes_of(text) <= MIN(window, MIN(client.mss, DOOR_MOST_REFUSAL_BYTES));
+	return text->length <= MIN(window, client.mss);
 }
 
 OUT_OF_LINE static void sample(struct door *door, const struct visit *visit, uint16_t route,
@@ -111,90 +190,70 @@ OUT_OF_LINE static void sample(struct door *door, const struct visit *visit, uin
 	sampler_take(door->sampler, &taken, door->network->now_ns);
 }
 
-bool refusal_give(struct door *door, const struct visit *visit, const struct ruling *ruling,
-		  uint8_t extra_style)
+static void give(struct door *door, const struct visit *visit, const struct ruling *ruling,
+		 const struct refusal_text *text)
 {
 	struct counters *counters = door->network->counters;
 	enum verdict verdict = reply_descriptions[ruling->reply].verdict;
-	struct spent_cookie refusal = {
-		.cookie = visit_cookie(visit),
-		.retry_after_s = ruling->retry_after_s,
-		.reply = (uint8_t)ruling->reply,
-		.style = visit->reply_style | extra_style | door->wording_styles[ruling->reply],
-	};
 
-	if (!(extra_style & REFUSAL_BUILT_IN) &&
-	    !fits_one_segment(visit, text_of(door->policy, &refusal)))
-		return false;
 	/* Now, since the reply is written over the request. */
 	if (sampler_is_due(door->sampler, verdict, door->network->now_ns))
 		sample(door, visit, ruling->route, verdict);
 	if (UNLIKELY(ruling->is_offence))
 		admit_note_offence(door->judge, door->workspace, &visit->question,
 				   door->network->now_ns);
-	refusal.sequence_span = send_refusal(door, visit, &refusal) + 1;
-	spent_record_refusal(door->spent, visit->flow_hash, &refusal, door->network->now_ns,
-			     counters);
+	send_and_remember(door, visit, ruling, text);
 	count_request(counters, ruling->route, verdict);
-	count_event(counters, EVENT_DOOR_REFUSALS);
+	if (LIKELY(verdict_is_refusal(verdict)))
+		count_event(counters, EVENT_DOOR_REFUSALS);
+}
+
+bool refusal_give(struct door *door, const struct visit *visit, const struct ruling *ruling)
+{
+	const struct refusal_text *text = recall(door, visit, ruling);
+
+	if (!fits_one_segment(visit, text))
+		return false;
+	give(door, visit, ruling, text);
 	return true;
 }
 
-/* False once so many reloads have reworded the reply that its number means another text. */
-static bool can_repeat(struct door *door, const struct spent_cookie *spent)
+static void prepare_built_in(struct refusal_text *text, struct door *door,
+			     const struct visit *visit, const struct ruling *ruling)
 {
-	struct reply_text text = text_as_worded(door, spent);
+	const struct policy_reply *reply = &door->policy->short_replies[ruling->reply];
+	struct occasion occasion = occasion_of(door, visit, ruling);
 
-	return text.head.length > 0 && most_bytes_of(text) <= DOOR_MOST_REFUSAL_BYTES &&
-	       recall(door, spent)->length + 1 == spent->sequence_span;
+	prepare(text, door, visit, reply, &occasion);
+	if (occasion.origin && !fits_one_segment(visit, text))
+		prepare(text, door, visit, reply, &(struct occasion){.ruling = ruling});
+}
+
+OUT_OF_LINE void refusal_give_built_in(struct door *door, const struct visit *visit,
+				       const struct ruling *ruling)
+{
+	struct refusal_text text;
+
+	prepare_built_in(&text, door, visit, ruling);
+	give(door, visit, ruling, &text);
 }
 
 OUT_OF_LINE void refusal_repeat(struct door *door, const struct visit *visit,
 				const struct spent_cookie *spent)
 {
-	if (can_repeat(door, spent)) {
-		send_refusal(door, visit, spent);
-	} else {
-		struct spent_cookie refusal = *spent;
+	const struct wording *wording = wordings_find(&door->wordings, spent->wording);
+	struct ruling ruling = {.reply = spent->reply, .retry_after_s = spent->retry_after_s};
+	struct refusal_text text;
 
-		refusal.style |= REFUSAL_BUILT_IN;
-		refusal.sequence_span = send_refusal(door, visit, &refusal) + 1;
-		spent_record_refusal(door->spent, visit->flow_hash, &refusal, door->network->now_ns,
-				     door->network->counters);
-	}
 	count_event(door->network->counters, EVENT_REFUSALS_REPEATED);
-}
-
-static void keep_wording(struct former_wording *former, struct reply_text text)
-{
-	if (most_bytes_of(text) > DOOR_MOST_REFUSAL_BYTES)
-		text.body.length = 0; /* a HEAD may still have got the rest */
-	if (most_bytes_of(text) > DOOR_MOST_REFUSAL_BYTES)
-		text.head.length = 0;
-	former->head_length = (uint16_t)text.head.length;
-	former->body_length = (uint16_t)text.body.length;
-	span_put(span_put(former->bytes, text.head), text.body);
-}
-
-/* Of a body too long for the door, only the length matters, and the head has that. */
-static bool is_same_at_door(struct reply_text a, struct reply_text b)
-{
-	return span_equal(a.head, b.head) &&
-	       (most_bytes_of(a) > DOOR_MOST_REFUSAL_BYTES || span_equal(a.body, b.body));
-}
-
-void refusal_change_wording(struct door *door, const struct policy *next)
-{
-	for (enum reply_kind reply = 0; reply < REPLY_COUNT; reply++) {
-		struct spent_cookie plain = {.reply = (uint8_t)reply};
-		struct reply_text text = text_of(door->policy, &plain);
-		uint8_t *style = &door->wording_styles[reply];
-
-		if (is_same_at_door(text, text_of(next, &plain)))
-			continue;
-		keep_wording(&door->former_wordings[reply][*style / REFUSAL_WORDING_STEP], text);
-		*style = (*style + REFUSAL_WORDING_STEP) & REFUSAL_WORDING_BITS;
+	if (wording)
+		compose(&text, wording, visit, spent->style, spent->retry_after_s);
+	if (wording && text.length + 1 == spent->sequence_span) {
+		send_text(visit, &text);
+		return;
 	}
-	for (size_t i = 0; i < ARRAY_LENGTH(door->recent_refusals); i++)
-		door->recent_refusals[i].identity = 0;
+	if (!verdict_is_refusal(reply_descriptions[ruling.reply].verdict))
+		ruling.reply = REPLY_OVERLOADED;
+	prepare_built_in(&text, door, visit, &ruling);
+	send_and_remember(door, visit, &ruling, &text);
 }

@@ -54,6 +54,7 @@ static bool allocate_tables(struct engine *engine, const struct engine_settings 
 		.spent = &engine->spent,
 		.sampler = &engine->sampler,
 		.terminators = settings->terminators,
+		.pages = settings->pages,
 		.secret = settings->secret,
 		.tables = &share,
 	});

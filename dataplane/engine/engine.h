@@ -29,6 +29,7 @@ enum engine_stage {
 };
 
 struct engine;
+struct pages;
 struct terminators;
 
 /* What the pointers name must outlive the engine. */
@@ -37,6 +38,7 @@ struct engine_settings {
 	const struct policy *policy;
 	const struct lists *lists;
 	struct judge *judge;
+	struct pages *pages;               /* optional: the cache */
 	const struct hash_key *secret;     /* the same for every engine of the box */
 	const struct hash_key *cookie_key; /* optional: that of the kernel, when it answers SYNs */
 	struct counters *counters;         /* this lcore's own */

@@ -77,7 +77,7 @@ static void switch_policy(struct engine *engine, struct reload *reload)
 	engine_list_listeners(engine, engine->network.settings);
 	counters_renumber(engine->network.counters, succession);
 
-	refusal_change_wording(&engine->door, succession->policy);
+	refusal_forget_texts(&engine->door);
 	engine->door.policy = succession->policy;
 	engine->door.judge = reload->judge;
 	proxy_switch_policy(engine->proxy, succession, reload->judge);

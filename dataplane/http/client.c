@@ -1,7 +1,7 @@
 /* Lists of hops are read from the right: everything further left is the client's own word. */
 #include "http/client.h"
 
-#include "http/syntax.h"
+#include "http/fields.h"
 
 /* Takes the last member off an X-Forwarded-For list, which some proxies part with spaces alone. */
 static struct span take_last_word(struct span *list)
@@ -96,4 +96,11 @@ struct address http_forwarded_client(const struct policy *policy,
 		}
 	}
 	return nearest;
+}
+
+bool http_forwarded_securely(const struct http_head *head)
+{
+	struct span protocols = http_first_value(head, SPAN("x-forwarded-proto"));
+
+	return span_equal_any_case(http_trim(http_take_until(&protocols, ',')), SPAN("https"));
 }

@@ -13,6 +13,9 @@ struct address http_forwarded_client(const struct policy *policy,
 				     const struct http_request *request,
 				     const struct address *peer);
 
+/* Whether a trusted proxy says that the client came over TLS. */
+bool http_forwarded_securely(const struct http_head *head);
+
 #define PROXY_PROTOCOL_MAX_BYTES 4096
 
 /* Writes a version 2 header, of 52 bytes at most, and returns its length. */

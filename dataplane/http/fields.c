@@ -52,8 +52,25 @@ static enum http_role unless_impostor(struct span name, enum http_role role)
 	return http_has(name, '_') || http_has(name, '.') ? HTTP_ROLE_IMPOSTOR : role;
 }
 
+/* Some servers turn every sign in a name into an underscore, so here any sign is a hyphen. */
+static bool passes_for_user_field(struct span name)
+{
+	if (name.length != HTTP_USER_FIELD.length)
+		return false;
+	for (size_t i = 0; i < name.length; i++) {
+		char c = ascii_lower(name.data[i]);
+		bool is_sign = (c < 'a' || c > 'z') && !http_is(c, HTTP_DIGIT);
+
+		if ((is_sign ? '-' : c) != ascii_lower(HTTP_USER_FIELD.data[i]))
+			return false;
+	}
+	return true;
+}
+
 OUT_OF_LINE static enum http_role role_of_odd_spelling(struct span name)
 {
+	if (passes_for_user_field(name))
+		return HTTP_ROLE_IMPOSTOR;
 	for (size_t i = 0; i < ARRAY_LENGTH(roles); i++)
 		if (http_names_alike(name, roles[i].name))
 			return unless_impostor(name, roles[i].role);
@@ -149,7 +166,7 @@ static void withhold(struct http_head *head, struct span name)
 		return;
 	for (unsigned i = 0; i < head->field_count; i++)
 		if (span_equal_any_case(http_field_name(head, i), name))
-			head->withheld[i / 64] |= UINT64_C(1) << (i % 64);
+			http_withhold_field(head, i);
 }
 
 /* RFC 9110, section 7.6.1. The bound on options keeps the work linear. */
@@ -190,7 +207,7 @@ static void read_content_type(struct span value, struct http_facts *facts)
 	facts->content_type = value;
 }
 
-OUT_OF_LINE static bool list_has(struct span list, struct span member)
+OUT_OF_LINE bool http_list_has(struct span list, struct span member)
 {
 	while (list.length > 0)
 		if (span_equal_any_case(http_trim(http_take_until(&list, ',')), member))
@@ -211,9 +228,9 @@ static bool read_field(struct span name, struct span value, struct http_head *he
 		return read_transfer_encoding(value, head, facts);
 	if (http_is_word(name, SPAN("content-type")))
 		read_content_type(value, facts);
-	else if (http_is_word(name, SPAN("upgrade")) && list_has(value, SPAN("websocket")))
+	else if (http_is_word(name, SPAN("upgrade")) && http_list_has(value, SPAN("websocket")))
 		facts->statements |= HTTP_STATES_WEBSOCKET;
-	else if (http_is_word(name, SPAN("expect")) && list_has(value, SPAN("100-continue")))
+	else if (http_is_word(name, SPAN("expect")) && http_list_has(value, SPAN("100-continue")))
 		facts->statements |= HTTP_STATES_CONTINUE;
 	return true;
 }

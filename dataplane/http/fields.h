@@ -31,10 +31,12 @@ bool http_read_fields(struct http_head *head, struct http_facts *facts);
 /* The length of the name or bracketed IPv6 address, with any port, at the front of `text`. */
 size_t http_authority_length(struct span text);
 
+#define HTTP_USER_FIELD SPAN("X-Rushgate-User")
+
 enum http_role {
 	HTTP_ROLE_ORDINARY,
 	HTTP_ROLE_HOP,      /* ends here: about one connection, or stated afresh for the next */
-	HTTP_ROLE_IMPOSTOR, /* spelled with underscores, to pass for a field that we vouch for */
+	HTTP_ROLE_IMPOSTOR, /* it would pass for a field that we vouch for */
 	HTTP_ROLE_HOST,
 	HTTP_ROLE_EXPECT,
 	HTTP_ROLE_CONTENT, /* says how to read the body */
@@ -45,6 +47,18 @@ enum http_role {
 
 /* The name must not be empty. */
 enum http_role http_field_role(struct span name);
+
+/* The value of the first field of that name, or an empty one. The name is as for http_is_word. */
+static inline struct span http_first_value(const struct http_head *head, struct span name)
+{
+	for (unsigned i = 0; i < head->field_count; i++)
+		if (http_is_word(http_field_name(head, i), name))
+			return http_field_value(head, i);
+	return SPAN("");
+}
+
+/* Whether a list parted by commas has the member, in any case. */
+bool http_list_has(struct span list, struct span member);
 
 /* Whether a backend that turns names into variables, as CGI does, would take them for one. */
 bool http_names_alike(struct span a, struct span b);

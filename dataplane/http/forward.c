@@ -97,6 +97,21 @@ static char *put_forwarded_for(char *out, const struct http_head *head,
 	return span_put(put_address(out, &origin->peer), CRLF);
 }
 
+/* A name is the shop's own text, and may hold what a field cannot. */
+OUT_OF_LINE static char *put_user(char *out, struct span user)
+{
+	out = span_put(span_put(out, HTTP_USER_FIELD), SPAN(": "));
+	for (size_t i = 0; i < user.length; i++) {
+		uint8_t byte = (uint8_t)user.data[i];
+
+		if (byte > ' ' && byte < 0x7f && byte != '%')
+			*out++ = (char)byte;
+		else
+			out = http_put_escaped(out, byte);
+	}
+	return span_put(out, CRLF);
+}
+
 static bool passes_to_backend(const struct http_head *head, unsigned index, enum http_role role,
 			      const struct http_origin *origin)
 {
@@ -146,6 +161,8 @@ size_t http_forward_request(char *out, const struct http_request *request,
 	if (!has_proto)
 		end = span_put(end, origin->is_secure ? SPAN("X-Forwarded-Proto: https\r\n")
 						      : SPAN("X-Forwarded-Proto: http\r\n"));
+	if (origin->user.length > 0)
+		end = put_user(end, origin->user);
 	if (head->upgrade)
 		end = span_put(end, WEBSOCKET_FIELDS);
 	if (UNLIKELY(http_body_may_go_unread(request)))

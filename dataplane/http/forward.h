@@ -8,13 +8,14 @@
 #include "http/head.h"
 
 /* Each writer needs this much more room than the head it was given, and returns the length. */
-#define HTTP_FORWARD_GROWTH_BYTES 1024
+#define HTTP_FORWARD_GROWTH_BYTES 4096
 
 struct http_origin {
 	struct address peer; /* who is appended to X-Forwarded-For */
 	bool is_trusted;     /* keep what the request's own X-Forwarded-For and -Proto say */
 	struct socket_address listener; /* the Host of a request that names none */
 	struct span client_header; /* the service's: passes from a trusted peer, and no other */
+	struct span user;          /* a verified one, or empty */
 	bool is_secure;            /* the request came over TLS */
 };
 

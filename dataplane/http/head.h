@@ -89,6 +89,11 @@ static inline bool http_field_is_withheld(const struct http_head *head, unsigned
 	return head->withheld[index / 64] >> (index % 64) & 1;
 }
 
+static inline void http_withhold_field(struct http_head *head, unsigned index)
+{
+	head->withheld[index / 64] |= UINT64_C(1) << (index % 64);
+}
+
 /* Each reads at most `head_limit` bytes. With that many given, the result is never INCOMPLETE. */
 enum http_parse http_parse_request(struct span input, size_t head_limit,
 				   struct http_request *request);

@@ -59,6 +59,13 @@ static inline int http_escaped_byte(struct span text, size_t offset)
 	return high < 0 || low < 0 ? -1 : high << 4 | low;
 }
 
+static inline char *http_put_escaped(char *out, uint8_t byte)
+{
+	static const char digits[] = "0123456789ABCDEF";
+
+	return span_put(out, (struct span){(char[]){'%', digits[byte >> 4], digits[byte & 15]}, 3});
+}
+
 static inline struct span http_slice(struct span text, size_t start, size_t end)
 {
 	return (struct span){text.data + start, end - start};

@@ -23,10 +23,13 @@ struct spent_cookie {
 	uint32_t tick;
 	/* Enough to write the same refusal again. */
 	uint32_t retry_after_s;
-	uint16_t sequence_span; /* what we sent after the cookie, with its FIN: at most 2048 */
-	uint8_t reply;
-	uint8_t style;
+	uint32_t sequence_span : 12; /* what we sent after the cookie, with its FIN: at most 2048 */
+	uint32_t reply : 5;
+	uint32_t style : 4;
+	uint32_t wording : 11;
 };
+
+_Static_assert(SPENT_ON_CONNECTION < 1 << 5, "an entry has room for every kind of reply");
 
 struct spent_chain {
 	uint32_t newest;

@@ -78,16 +78,7 @@ static bool try_next_server(struct proxy *proxy, struct session *session, enum r
 static bool send_head(struct proxy *proxy, struct session *session,
 		      const struct http_request *request)
 {
-	struct http_origin origin = {
-		.peer = session->peer,
-		.is_trusted = session->peer_is_trusted,
-		.is_secure = session_is_secure(session),
-		.listener = {session->tcp.flow.local, session->tcp.flow.local_port},
-		.client_header = policy_span(session_policy(proxy, session),
-					     session->service->client_header),
-	};
-	char *text = proxy->scratch.rewritten;
-	struct span head = {text, http_forward_request(text, request, &origin)};
+	struct span head = request_forwarded_head(proxy, session, request);
 
 	if (!tcp_write(proxy->tcp, &session->upstream->tcp, &head, 1))
 		return false;
@@ -132,6 +123,8 @@ static enum relay_status run_upload(struct proxy *proxy, struct session *session
 
 static enum relay_status run_download(struct proxy *proxy, struct session *session)
 {
+	if (!caching_pass_stored(proxy, session))
+		return RELAY_RUNNING;
 	return relay_run(&session->exchange.download, &proxy->relaying, &session->upstream->tcp,
 			 &session->tcp);
 }
@@ -140,8 +133,7 @@ static bool pass_reply_head(struct proxy *proxy, struct session *session,
 			    const struct http_response *response,
 			    const struct http_recipient *recipient)
 {
-	char *text = proxy->scratch.rewritten;
-	struct span head = {text, http_forward_response(text, response, recipient)};
+	struct span head = answer_forwarded_head(proxy, session, response, recipient);
 
 	if (!tcp_write(proxy->tcp, &session->tcp, &head, 1))
 		return false;

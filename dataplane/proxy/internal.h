@@ -32,6 +32,7 @@ struct proxy {
 	struct relay_context relaying;
 	struct roster roster;
 	struct upstreams upstreams;
+	struct cache_access cache;
 	struct timer_wheel timers;
 	struct proxy_scratch scratch;
 };

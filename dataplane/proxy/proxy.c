@@ -15,6 +15,8 @@ struct proxy *proxy_create(const struct proxy_settings *settings)
 	proxy->workspace = settings->workspace;
 	proxy->spent = settings->spent;
 	proxy->sampler = settings->sampler;
+	proxy->cache.pages = settings->pages;
+	hash_key_derive(&proxy->cache.key, settings->secret, "pages");
 	handshakes_init(proxy, settings);
 	proxy->relaying = (struct relay_context){proxy->tcp, &proxy->scratch,
 						 proxy->policy->sizes.head_bytes};
@@ -112,6 +114,7 @@ void proxy_expire_timers(struct proxy *proxy)
 
 	while ((timer = timer_wheel_expire(&proxy->timers, proxy->network->now_ns)))
 		timeouts_expire(proxy, CONTAINER_OF(timer, struct session, timer));
+	caching_wake_waiters(proxy);
 	upstreams_expire_timers(&proxy->upstreams);
 }
 
@@ -122,5 +125,6 @@ uint64_t proxy_next_deadline(const struct proxy *proxy)
 				       : timer_wheel_next_ns(&proxy->timers);
 	uint64_t upstreams_ns = timer_wheel_next_ns(&proxy->upstreams.timers);
 
+	sessions_ns = MIN(sessions_ns, caching_next_deadline(&proxy->cache));
 	return MIN(sessions_ns, upstreams_ns);
 }

@@ -9,6 +9,7 @@
 #include "observe/sampler.h"
 #include "tcp/tcp.h"
 
+struct pages;
 struct proxy;
 struct terminators;
 
@@ -21,6 +22,7 @@ struct proxy_settings {
 	struct spent_cookies *spent;
 	struct sampler *sampler;
 	struct terminators *terminators; /* or NULL */
+	struct pages *pages;             /* or NULL */
 	const struct hash_key *secret;
 	const struct table_sizes *tables; /* this lcore's share; read only during creation */
 };

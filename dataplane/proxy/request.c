@@ -1,5 +1,8 @@
 /* Reads a request from a client's connection and brings it before the judge. */
+#include "admit/admission.h"
+#include "admit/own_answer.h"
 #include "http/client.h"
+#include "http/cors.h"
 #include "http/reply.h"
 #include "proxy/internal.h"
 
@@ -80,9 +83,12 @@ void request_parse_kept_head(struct proxy *proxy, struct session *session,
 
 void request_drop_kept_head(struct proxy *proxy, struct session *session)
 {
+	session->exchange.may_retry = false;
+	/* Only the reply will say which of its fields choose the page. */
+	if (UNLIKELY(session->exchange.caching.role == CACHING_FETCHES))
+		return;
 	tcp_consume(proxy->tcp, &session->tcp, session->exchange.kept_head_bytes);
 	session->exchange.kept_head_bytes = 0;
-	session->exchange.may_retry = false;
 }
 
 /* A client that gets no 100 sends its body anyway, after a while. */
@@ -119,6 +125,38 @@ static enum counted_event shortage(const struct proxy *proxy, const struct sessi
 	return cap_refuses_request(proxy, session, client) ? EVENT_CONNECTIONS_CAPPED : EVENT_COUNT;
 }
 
+/* Mints the route's token, if it has one. Returns whether the request has a verified user. */
+OUT_OF_LINE static bool describe(struct proxy *proxy, struct session *session,
+				 const struct admit_request *request)
+{
+	struct exchange *exchange = &session->exchange;
+	uint64_t now_ns = proxy->network->now_ns;
+	struct admission admission;
+
+	admit_describe(proxy->judge, proxy->workspace, request, now_ns, &admission);
+	admission.route = exchange->route;
+	if (proxy->policy->routes[exchange->route].rules.grant.step.length > 0)
+		exchange->notes.token =
+			admit_mint_token(proxy->judge, proxy->workspace, &admission, now_ns);
+	return admission.user_is_verified;
+}
+
+static bool pass_on(struct proxy *proxy, struct session *session,
+		    const struct admit_request *request)
+{
+	struct exchange *exchange = &session->exchange;
+	bool is_cached = caching_applies(proxy, exchange->route, request->http);
+	bool is_for_user = false;
+
+	exchange->notes.admitted_at_ns = proxy->network->now_ns;
+	exchange->notes.was_judged_with_body = request->has_body;
+	if (proxy->policy->routes[exchange->route].rules.grant.step.length > 0 ||
+	    (is_cached && session->service->rules.user_proof != USER_UNVERIFIED))
+		is_for_user = describe(proxy, session, request);
+	return is_cached ? caching_begin(proxy, session, request->http, is_for_user)
+			 : backend_begin(proxy, session, request->http);
+}
+
 static bool let_in(struct proxy *proxy, struct session *session,
 		   const struct admit_request *request, enum verdict would_be)
 {
@@ -131,7 +169,7 @@ static bool let_in(struct proxy *proxy, struct session *session,
 	session->owes_reply = true;
 	record(proxy, request, session->exchange.route, VERDICT_ADMITTED, would_be);
 	invite_body(proxy, session);
-	return backend_begin(proxy, session, request->http);
+	return pass_on(proxy, session, request);
 }
 
 static bool is_oversized(const struct proxy *proxy, const struct exchange *exchange)
@@ -170,9 +208,13 @@ static bool judge(struct proxy *proxy, struct session *session, const struct htt
 	if (body_is_whole)
 		tcp_defer_ack(proxy->tcp, &session->tcp);
 
-	struct ruling ruling =
-		admit(proxy->judge, proxy->workspace, &request,
-		      lack == EVENT_COUNT ? ADMIT_SPEND : ADMIT_CHECK, proxy->network->now_ns);
+	struct ruling ruling;
+	if (LIKELY(!proxy->policy->answers.has_any) ||
+	    !own_answer(proxy->judge, proxy->workspace, &request, exchange->notes.is_secure,
+			&ruling))
+		ruling = admit(proxy->judge, proxy->workspace, &request,
+			       lack == EVENT_COUNT ? ADMIT_SPEND : ADMIT_CHECK,
+			       proxy->network->now_ns);
 	exchange->route = ruling.route;
 	if (ruling.is_offence)
 		admit_note_offence(proxy->judge, proxy->workspace, &request,
@@ -198,6 +240,8 @@ static void note_head(struct session *session, const struct http_request *http)
 	const struct http_head *head = &http->head;
 
 	exchange->kept_head_bytes = (uint32_t)head->bytes.length;
+	exchange->notes.is_secure = session_is_secure(session) ||
+				    (session->peer_is_trusted && http_forwarded_securely(head));
 	exchange->is_http10 = head->is_http10;
 	exchange->keep_alive = head->keep_alive;
 	exchange->wants_upgrade = head->upgrade;
@@ -206,6 +250,15 @@ static void note_head(struct session *session, const struct http_request *http)
 				  stream_length(&session->tcp.receive.bytes) == head->bytes.length;
 	held_body_start(&exchange->held, head);
 	relay_start(&exchange->upload, head, head->framing == HTTP_CHUNKED);
+}
+
+/* Also of a head that cannot be read to its end, so that the page can read why. */
+static void note_origin(const struct proxy *proxy, struct session *session,
+			const struct http_head *head)
+{
+	const struct policy_origin *origin = cors_origin_of(proxy->policy, session->service, head);
+
+	session->exchange.notes.origin_mark = origin ? origin->mark : 0;
 }
 
 bool request_step_head(struct proxy *proxy, struct session *session)
@@ -217,11 +270,14 @@ bool request_step_head(struct proxy *proxy, struct session *session)
 	if (tcp_send_room(proxy->tcp, &session->tcp) == 0)
 		return false;
 
+	http.head.field_count = 0;
 	enum http_parse parse = section_read_request(&exchange->head_reader,
 						     head_source(proxy, &session->tcp), &http);
 	if (parse == HTTP_INCOMPLETE)
 		return await_more(proxy, session);
 	exchange->is_head = http.is_head;
+	if (UNLIKELY(cors_applies(session->service)))
+		note_origin(proxy, session, &http.head);
 	if (parse != HTTP_COMPLETE)
 		return refuse_unreadable(proxy, session, http_reply_for_parse(parse));
 

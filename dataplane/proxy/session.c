@@ -18,6 +18,7 @@ void proxy_set_protocol(struct tcp_endpoint *client, enum listener_protocol prot
 
 bool session_close(struct proxy *proxy, struct session *session)
 {
+	caching_leave(proxy, session, REPLY_BACKEND_FAILED);
 	handshake_leave_queue(proxy, session);
 	backend_abort(proxy, session);
 	tcp_close(proxy->tcp, &session->tcp);
@@ -26,6 +27,7 @@ bool session_close(struct proxy *proxy, struct session *session)
 
 bool session_abort(struct proxy *proxy, struct session *session)
 {
+	caching_leave(proxy, session, REPLY_BACKEND_FAILED);
 	handshake_leave_queue(proxy, session);
 	backend_abort(proxy, session);
 	if (session->tcp.state != TCP_STATE_CLOSED)
@@ -104,6 +106,10 @@ static bool step(struct proxy *proxy, struct session *session)
 		if (UNLIKELY(session->protocol == PROTOCOL_TCP))
 			return session_abort(proxy, session); /* its only way to say no */
 		return answer_step_own_reply(proxy, session);
+	case PHASE_AWAIT_PAGE:
+		return caching_step_await_page(proxy, session);
+	case PHASE_SEND_PAGE:
+		return caching_step_send_page(proxy, session);
 	case PHASE_FINISH_BODY:
 		return answer_step_finish_body(proxy, session);
 	case PHASE_TUNNEL:
@@ -191,7 +197,7 @@ static bool client_is_gone(const struct session *session)
 void session_advance(struct proxy *proxy, struct session *session)
 {
 	session_follow_policy(proxy, session);
-	if (client_is_gone(session))
+	if (client_is_gone(session) && !caching_outlives_client(session))
 		session_abort(proxy, session);
 	if (UNLIKELY(session->tcp.layer))
 		decrypt(proxy, session);
@@ -206,7 +212,7 @@ void session_advance(struct proxy *proxy, struct session *session)
 
 	session->closed_first |= session->tcp.state == TCP_STATE_FIN_WAIT_1;
 	if (!session->upstream && session->phase != PHASE_OWN_REPLY &&
-	    !tcp_is_sending(&session->tcp))
+	    session->exchange.caching.role == CACHING_NONE && !tcp_is_sending(&session->tcp))
 		session->owes_reply = false;
 	size_windows(proxy, session);
 	roster_place(&proxy->roster, session, standing_of(session));

@@ -9,9 +9,12 @@
  *                +----------------------------------------------------------------------+
  *
  * The request's body flows, or is thrown away, during every phase from AWAIT_REPLY on.
+ * On a route with `cache`, AWAIT_PAGE comes before CONNECT: see caching.h.
  */
 #pragma once
 
+#include "proxy/answer.h"
+#include "proxy/caching.h"
 #include "proxy/handshake.h"
 #include "proxy/held_body.h"
 #include "proxy/pace.h"
@@ -22,10 +25,12 @@ enum session_phase {
 	PHASE_PREAMBLE, /* a PROXY protocol header */
 	PHASE_HEAD,
 	PHASE_HELD_BODY,
+	PHASE_AWAIT_PAGE,
 	PHASE_CONNECT,
 	PHASE_AWAIT_REPLY,
 	PHASE_RELAY_REPLY,
 	PHASE_OWN_REPLY,
+	PHASE_SEND_PAGE,
 	PHASE_FINISH_BODY,
 	PHASE_TUNNEL,
 	PHASE_CLOSING,
@@ -49,13 +54,6 @@ enum session_wait {
 	WAIT_CONNECT,
 	WAIT_BACKEND,
 	WAIT_TUNNEL,
-};
-
-struct own_reply {
-	enum reply_kind kind;
-	uint32_t retry_after_s;
-	uint32_t body_sent;
-	bool head_is_sent;
 };
 
 /* Zeroed between requests. */
@@ -82,6 +80,8 @@ struct exchange {
 	bool backend_keeps_alive;
 
 	struct own_reply own_reply;
+	struct request_notes notes;
+	struct caching caching;
 };
 
 struct session {

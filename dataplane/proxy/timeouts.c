@@ -28,6 +28,8 @@ static enum session_wait wait_of(const struct session *session)
 				       !tcp_is_sending(&session->upstream->tcp)
 			       ? WAIT_MORE_BODY
 			       : WAIT_BACKEND;
+	case PHASE_AWAIT_PAGE:
+		return WAIT_BACKEND;
 	case PHASE_FINISH_BODY:
 		return WAIT_MORE_BODY;
 	case PHASE_TUNNEL:
@@ -158,7 +160,10 @@ static void give_up(struct proxy *proxy, struct session *session)
 	switch (session->wait) {
 	case WAIT_CONNECT:
 	case WAIT_BACKEND:
-		backend_time_out(proxy, session);
+		if (session->phase == PHASE_AWAIT_PAGE)
+			caching_time_out(proxy, session);
+		else
+			backend_time_out(proxy, session);
 		break;
 	case WAIT_NEXT_REQUEST:
 	case WAIT_TUNNEL:

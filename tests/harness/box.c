@@ -6,6 +6,7 @@
 #include "engine/reload.h"
 #include "harness/check.h"
 #include "harness/dice.h"
+#include "proxy/pages.h"
 #include "tls/terminator.h"
 
 #define START_NS (1024 * NS_PER_S) /* as a cookie's epoch begins */
@@ -47,6 +48,7 @@ static const struct table_sizes default_tables = {
 	.connections_per_address = 256,
 	.tls_sessions = 256,
 	.waiting_handshakes = 64,
+	.cache_megabytes = 1,
 	.backend_connections = 256,
 	.buffer_megabytes = 4,
 };
@@ -67,6 +69,7 @@ struct box {
 	struct lists *lists;
 	struct judge *judge;
 	struct terminators *terminators;
+	struct pages *pages;
 	struct reload *reload;      /* the latest, or NULL */
 	struct judge *former_judge; /* while it is under way */
 	struct lcore lcores[BOX_MAX_LCORES];
@@ -210,6 +213,7 @@ static void start_lcore(struct box *box, uint8_t index)
 		.lists = box->lists,
 		.judge = box->judge,
 		.terminators = box->terminators,
+		.pages = box->pages,
 		.secret = &box->secret,
 		.counters = &lcore->counters,
 		.sample_rings = box->options.sample_rings,
@@ -256,6 +260,8 @@ static void start(struct box *box, const struct box_options *options)
 	CHECK(box->lists, "out of memory");
 	box->judge = judge_create(box->config->policy, box->lists, tables->buckets, &box->secret);
 	CHECK(box->judge, "out of memory");
+	box->pages = pages_create(tables->cache_megabytes);
+	CHECK(box->pages, "out of memory");
 	box->terminators = terminators_create(&box->config->settings, &box->secret);
 	CHECK(box->terminators && terminators_load(box->terminators, box->config->policy),
 	      "out of memory");
@@ -270,6 +276,7 @@ static void stop(struct box *box)
 	for (unsigned i = 0; i < box->options.lcores; i++)
 		engine_destroy(box->lcores[i].engine);
 	terminators_destroy(box->terminators);
+	pages_destroy(box->pages);
 	reload_destroy(box->reload);
 	box->reload = NULL;
 	judge_destroy(box->judge);

@@ -41,7 +41,6 @@ static void later_versions_keys_are_never_ignored(void **state)
 	static const char *const cases[] = {
 		WITH("redis: {url: 'redis://a', stock_key: s}"),
 		WITH_POOLS("{name: shop, servers: '198.18.0.10:80', balance: hash_ip}"),
-		WITH_SERVICE("cors: "),
 	};
 
 	(void)state;
@@ -231,7 +230,7 @@ static void a_reply_cannot_break_http_framing(void **state)
 	assert_refused(REPLY("headers: {Connection: close}"), "decides Connection itself");
 	assert_refused(REPLY("headers: {Cache-Control: public}"), "decides Cache-Control itself");
 	assert_refused(REPLY("body: a, file: /dev/null"), "keep one");
-	assert_refused(REPLY("file: /dev/zero"), "over 1 MB");
+	assert_refused(REPLY("file: /dev/zero"), "over 32 MB");
 }
 
 static void anchors_and_brackets_cannot_multiply_the_work(void **state)

@@ -1,4 +1,5 @@
 /* What connections, replies and counters go through in a reload. */
+#include "door/wordings.h"
 #include "unit/engine/reloading.h"
 
 #define OTHER_SERVER "198.18.0.11"
@@ -174,12 +175,16 @@ static void a_repeated_request_gets_the_refusal_it_got_before(void **state)
 static void after_many_rewordings_it_gets_the_built_in_refusal(void **state)
 {
 	(void)state;
-	BEGIN(.top_keys = sold_out_saying("first"));
+	BEGIN(.lcores = 1, .top_keys = sold_out_saying("first"));
 	struct peer client = connected_client();
 	struct packet request = refused_request(&client, SOLD_OUT);
 
-	for (unsigned i = 0; i < 4; i++)
-		RELOAD(.top_keys = sold_out_saying(filler(5000 + i)));
+	for (unsigned i = 0; i < WORDINGS_KEPT; i++) {
+		struct peer other = connected_client();
+
+		RELOAD(.top_keys = sold_out_saying(filler(10 + i)));
+		refused_request(&other, SOLD_OUT);
+	}
 	scene_send(&request);
 	assert_string_equal(body_of(peer_read(&client)), "{\"error\":\"sold_out\"}");
 	peer_signal(&client, FIN | ACK);
