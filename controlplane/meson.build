@@ -27,6 +27,7 @@ rushgate = executable('rushgate',
 	'cli/main.c', 'cli/manual.c', 'cli/print.c', 'cli/run.c',
 	'cli/capture.c', 'cli/explain.c', 'cli/pcapng.c', 'cli/repeat.c', 'cli/top.c',
 	'cli/top_screen.c', 'cli/top_view.c',
+	'cli/replay.c', 'cli/replay_report.c', 'cli/replay_state.c',
 	dependencies: controlplane, implicit_include_directories: false, install: true)
 
 custom_target('manual', output: 'rushgate.1', command: [rushgate, 'manual'], capture: true,

@@ -1,4 +1,6 @@
 /* The answer to `stats`. */
+#include "controlplane/stats.h"
+
 #include "controlplane/server.h"
 #include "controlplane/text.h"
 
@@ -139,29 +141,29 @@ static json_t *name_counters(const struct counter_description *descriptions, con
 	return named;
 }
 
+json_t *stats_describe(const struct config *config, const struct counters *counters)
+{
+	const struct policy *policy = config->policy;
+
+	return json_pack(
+		"{so so so so so so so so}", "requests",
+		count_all(policy, counters->requests, &counters->removed_requests), "dry_run",
+		count_all(policy, counters->dry_run, &counters->removed_dry_run), "services",
+		count_services(policy, counters), "pools", describe_pools(policy, counters),
+		"lcores", describe_lcores(&config->settings, counters), "drops",
+		name_counters(drop_descriptions, counters->drops, DROP_COUNT), "events",
+		name_counters(event_descriptions, counters->events, EVENT_COUNT), "gauges",
+		name_counters(gauge_descriptions, counters->gauges, GAUGE_COUNT));
+}
+
 static void on_counters(void *context, const void *answer)
 {
-	const struct counters *counters = answer;
 	struct client *client = context;
-	const struct policy *policy = client->plane->config->policy;
 
-	if (!counters) {
+	if (answer)
+		client_answer(client, stats_describe(client->plane->config, answer), NULL);
+	else
 		client_fail(client, DATAPLANE_RESTARTING);
-		return;
-	}
-	client_answer(
-		client,
-		json_pack(
-			"{so so so so so so so so}", "requests",
-			count_all(policy, counters->requests, &counters->removed_requests),
-			"dry_run", count_all(policy, counters->dry_run, &counters->removed_dry_run),
-			"services", count_services(policy, counters), "pools",
-			describe_pools(policy, counters), "lcores",
-			describe_lcores(&client->plane->config->settings, counters), "drops",
-			name_counters(drop_descriptions, counters->drops, DROP_COUNT), "events",
-			name_counters(event_descriptions, counters->events, EVENT_COUNT), "gauges",
-			name_counters(gauge_descriptions, counters->gauges, GAUGE_COUNT)),
-		NULL);
 }
 
 void report_stats(struct client *client)

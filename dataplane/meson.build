@@ -13,6 +13,7 @@ subdir('proxy')
 subdir('engine')
 subdir('port')
 subdir('xdp')
+subdir('replay')
 
 executable('rushgate-dataplane', 'box.c', 'budget.c', 'control.c', 'main.c', 'observer.c',
 	'symptoms.c', 'validate.c',

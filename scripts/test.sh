@@ -70,7 +70,8 @@ test_system() {
 	unpack_guest_kernel
 	install_release
 	configure_sanitized build-tsan thread
-	quietly meson compile -C build-tsan rushgate rushgate-dataplane manual completion bpf-tests
+	quietly meson compile -C build-tsan rushgate rushgate-dataplane rushgate-replay manual \
+		completion bpf-tests
 	quietly meson install -C build-tsan --no-rebuild
 	# Labs share nothing, and a test spends half of its time waiting.
 	local labs=$(($(nproc) < 4 ? 2 * $(nproc) : 8))

@@ -1,5 +1,6 @@
 /* Every command, with its operand and options. */
 #include "controlplane/cli/observing.h"
+#include "controlplane/cli/replay.h"
 #include "controlplane/config/config.h"
 #include "controlplane/config/syntax.h"
 
@@ -107,6 +108,26 @@ const struct command commands[] = {
 		     {"bytes", 0, AMOUNT_VALUE, .help = "the largest file; default: 100M"},
 		     JSON_OPTION},
 	 .run = capture_frames},
+
+	{"replay", {"PCAP", .is_path = true},
+	 .help = "try a configuration on captured traffic, and show the verdicts",
+	 .details = "Plays the plain HTTP clients of a pcap or pcapng file through the engine, on "
+		    "the capture's clock. It needs no gateway, port, Redis or root, and sends "
+		    "nothing. The file - is standard input.",
+	 .options = {CONFIG_OPTION,
+		     {"server", 0, {"SERVER", .check = check_captured_server},
+		      .help = "whose clients to play: [ADDR:]PORT[=SERVICE]", .repeats = true},
+		     {"soldout", 0, ITEM_VALUE, .help = "an item that is sold out", .repeats = true},
+		     {"stock", 0, {"ITEM=UNITS", .check = check_stock},
+		      .help = "an item's stock", .repeats = true},
+		     {"state", 0, FILE_VALUE,
+		      .help = "lines like `reserved 42 ann` or `at 30s soldout 42`"},
+		     {"start", 0, {"TIME", .check = check_start},
+		      .help = "as if it began at, say, 2027-01-01T09:59:30+08:00"},
+		     {"backend-delay", 0, DURATION_VALUE,
+		      .help = "how long servers take to answer; default: no time"},
+		     JSON_OPTION},
+	 .run = replay_capture_file},
 
 	{"block", ADDRESS_VALUE,
 	 .help = "blacklist an address, for good or for a time",

@@ -1,0 +1,14 @@
+/*
+ * A first pass over the capture, which decides whose clients are played, and to which service. A
+ * capture of an ordinary server also holds its databases, upstreams and administrators.
+ */
+#pragma once
+
+#include "replay/capture.h"
+
+/* Lists the servers in the capture's outcome. */
+void survey_capture(struct capture *capture, const struct replay_order *order,
+		    const struct policy *policy);
+
+/* The service that plays a segment's receiver, or REPLAY_NO_SERVICE. */
+uint16_t survey_service(const struct replay_outcome *outcome, const struct flow *flow);
