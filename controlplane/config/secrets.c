@@ -7,7 +7,6 @@
 #define MOST_FILE_BYTES (1u << 20)
 #define LEAST_SAFE_BYTES 16
 #define UTF8_MARK SPAN("\xef\xbb\xbf")
-#define EXAMPLE_SECRET SPAN("example-only")
 #define MAKE_ONE "`openssl rand -hex 32`"
 
 static bool starts_with(struct span text, struct span start)
@@ -43,11 +42,10 @@ static void add_secret(const struct value *value, struct policy_secrets *secrets
 	if (secret.length > POLICY_MAX_SECRET_BYTES)
 		value_fail(value, "a secret in %s is over %d bytes; make one with " MAKE_ONE,
 			   value_path(value), POLICY_MAX_SECRET_BYTES);
-	if (secret.length < LEAST_SAFE_BYTES || starts_with(secret, EXAMPLE_SECRET))
-		value_warn(value, "secret %u in %s is %s; make one with " MAKE_ONE,
-			   secrets->count + 1, value_path(value),
-			   secret.length < LEAST_SAFE_BYTES ? "short enough to guess"
-							    : "the example, which anyone can read");
+	if (secret.length < LEAST_SAFE_BYTES)
+		value_warn(value,
+			   "secret %u in %s is short enough to guess; make one with " MAKE_ONE,
+			   secrets->count + 1, value_path(value));
 	secrets->texts[secrets->count++] = policy_add_text(value, secret);
 }
 

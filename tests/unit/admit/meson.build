@@ -1,9 +1,10 @@
 admit_fixture = declare_dependency(
-	link_with: static_library('admit_fixture', 'fixture.c',
+	link_with: static_library('admit_fixture', 'fixture.c', 'shop.c',
 		dependencies: [test_base, admit, config]),
 	dependencies: [test_base, admit, config])
 
-foreach name : ['explain', 'limits', 'lists', 'routes', 'sieve']
+foreach name : ['bans', 'explain', 'limits', 'lists', 'lottery', 'require', 'routes', 'rule_config',
+	'schedule', 'sieve', 'stock', 'tokens', 'users']
 	test('admit/' + name,
 		executable('test_' + name, 'test_' + name + '.c', dependencies: admit_fixture))
 endforeach

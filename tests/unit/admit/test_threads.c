@@ -5,6 +5,7 @@
 
 #include "admit/fingerprint.h"
 #include "unit/admit/fixture.h"
+#include "unit/admit/shop.h"
 
 #define LCORES 4
 
@@ -70,6 +71,55 @@ static void a_burst_of_five_admits_five_of_a_hundred_over_four_lcores(void **sta
 	(void)state;
 	open_sale("limits: [{per: ip, rate: 1/min, burst: 5}]");
 	assert_int_equal(run_on_lcores(send_a_share_of_a_hundred, NULL), 5);
+}
+
+#define WINDOW_ITEMS 10
+#define RACED_TOKENS 2000
+
+static unsigned crowd_the_windows(struct lcore *lcore)
+{
+	unsigned admitted = 0;
+
+	for (int i = 0; i < 1000 * WINDOW_ITEMS; i++)
+		admitted += rule_on(lcore, (struct question){.line = text_of("GET /%d", i / 1000)})
+				    .kind == RULING_ADMIT;
+	return admitted;
+}
+
+static void stock_windows_are_exact_over_four_lcores(void **state)
+{
+	(void)state;
+	open_sale("routes: [{path: '/{item}', stock: {factor: 3}, limits: {per: ip, rate: 1/h, "
+		  "burst: 21001}}]");
+	for (int i = 0; i < WINDOW_ITEMS; i++)
+		set_stock(text_of("%d", i), 700);
+	assert_int_equal(run_on_lcores(crowd_the_windows, NULL), 2100 * WINDOW_ITEMS);
+	sale.lcore.now_ns = NS_PER_S;
+	assert_int_equal(ADMITTED_OF(5, "GET /unknown"), 1);
+}
+
+static char raced_tokens[RACED_TOKENS][128];
+
+static unsigned race_for_the_tokens(struct lcore *lcore)
+{
+	unsigned admitted = 0;
+
+	for (int i = 0; i < RACED_TOKENS; i++)
+		admitted += rule_on(lcore,
+				    (struct question){.line = "GET /", .headers = raced_tokens[i]})
+				    .kind == RULING_ADMIT;
+	return admitted;
+}
+
+static void a_token_that_four_lcores_race_for_passes_once(void **state)
+{
+	(void)state;
+	open_sale(
+		"routes: [{path: /, token: {require: {step: pay, in: 'header:St', once: true}}}]");
+	for (int i = 0; i < RACED_TOKENS; i++)
+		snprintf(raced_tokens[i], sizeof(raced_tokens[i]), "St: %s\r\n",
+			 shop_token(SECRET, text_of("99.%d", i), "pay\n\n"));
+	assert_int_equal(run_on_lcores(race_for_the_tokens, NULL), RACED_TOKENS);
 }
 
 /* The rest go straight to the buckets: with no parsing in between, lcores really collide. */
@@ -289,6 +339,8 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		SALE_TEST(a_burst_of_five_admits_five_of_a_hundred_over_four_lcores),
+		SALE_TEST(stock_windows_are_exact_over_four_lcores),
+		SALE_TEST(a_token_that_four_lcores_race_for_passes_once),
 		SALE_TEST(racing_lcores_make_one_bucket_a_key_and_spend_all_or_none),
 		SALE_TEST(lcores_that_spend_and_convert_at_once_neither_make_nor_lose_a_token),
 		SALE_TEST(a_reader_is_never_refused_by_the_bucket_that_replaced_its_own),
