@@ -66,8 +66,12 @@ static void advance(void *context)
 	struct controlplane *plane = context;
 
 	/* A dataplane that outlived the last control plane must hear which bans ended since. */
-	if (!plane->is_successor || plane->feeder.phase != FEEDER_ASKING)
+	if (!plane->is_successor || plane->feeder.phase != FEEDER_ASKING) {
 		list_expire(&plane->lists[LIST_BLACKLIST], unix_time_ms());
+		list_expire(&plane->lists[LIST_BLOCKED_USERS], unix_time_ms());
+	}
+	if (plane->redis)
+		redis_sync_follow_policy(plane->redis);
 	plane->feeder.may_serve |= may_serve(plane);
 	for (enum list_id list = 0; list < LIST_COUNT; list++)
 		plane->feeder.feeds[list].complete =
@@ -105,11 +109,11 @@ void controlplane_run(const struct inheritance *inheritance)
 	feeder_init(&plane.feeder, plane.loop, inheritance->dataplane_path, config, plane.lists,
 		    inheritance->serving);
 	if (config->redis.configured)
-		plane.redis =
-			redis_sync_create(plane.loop, &config->redis, plane.lists, advance, &plane);
+		plane.redis = redis_sync_create(plane.loop, config, plane.lists, advance, &plane);
 	state_start(&plane.state, plane.loop, inheritance->state_directory, config->state_dir,
 		    plane.lists, plane.redis);
 	advance(&plane);
+	bans_start(&plane);
 	plane.reloader = reloader_create(&plane, inheritance->reload_channel);
 	plane.samples = samples_start(&plane, inheritance->reload_channel->verdict_log);
 	server_start(&plane, inheritance->cli_listener);

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "controlplane/bans.h"
 #include "controlplane/feeder.h"
 #include "controlplane/fleet/leaving.h"
 #include "controlplane/redis/sync.h"
@@ -27,6 +28,7 @@ struct controlplane {
 	struct event_base *loop;
 	struct list lists[LIST_COUNT];
 	struct feeder feeder;
+	struct ban_fetcher bans;
 	struct samples *samples;
 	struct reloader *reloader;
 	struct redis_sync *redis; /* or NULL */

@@ -15,7 +15,7 @@
 
 static const char *name_of(enum list_id list, struct span key, char name[NAME_BYTES])
 {
-	if (list == LIST_SOLD_OUT)
+	if (!list_holds_prefixes(list))
 		return text_printable(key, name, NAME_BYTES);
 
 	struct prefix prefix = key_prefix(key);
@@ -67,17 +67,37 @@ static void add_block_notes(const struct client *client, json_t *notes)
 	const struct list *lists = client->plane->lists;
 	struct prefix prefix = key_prefix(change_key(change));
 	const struct entry *allowed = list_find_cover(&lists[LIST_ALLOWLIST], &prefix);
-	const struct entry *entry = list_find(&lists[LIST_BLACKLIST], change_key(change));
 	char name[NAME_BYTES];
 
 	if (allowed)
 		json_array_append_new(
 			notes, json_sprintf("it is served all the same: the allowlist has %s",
 					    name_of(LIST_ALLOWLIST, entry_key(allowed), name)));
+}
+
+static void add_ban_note(const struct client *client, json_t *notes)
+{
+	const struct change *change = &client->change;
+	const struct entry *entry =
+		list_find(&client->plane->lists[change->list], change_key(change));
+
 	if (change->kind == CHANGE_BAN && entry &&
 	    (entry->origins != 1u << ORIGIN_BAN || entry->banned_until_ms > change->until_ms))
 		json_array_append_new(notes,
 				      json_string("an earlier block lasts longer, and stays"));
+}
+
+static void add_stock_note(const struct client *client, json_t *notes)
+{
+	const struct redis_config *redis = &client->plane->config->redis;
+	char text[LIST_MAX_KEY_BYTES];
+	const struct entry *stock = list_find(&client->plane->lists[LIST_STOCK],
+					      stock_key_make(change_key(&client->change), 0, text));
+
+	if (!key_template_slot_mask(&redis->stock_key) &&
+	    (stock ? stock->units == 0 : redis->missing_is_sold_out))
+		json_array_append_new(notes, json_string("it is refused all the same, until the "
+							 "shop gives it stock in Redis"));
 }
 
 static const char *outcome_of(const struct client *client)
@@ -88,6 +108,8 @@ static const char *outcome_of(const struct client *client)
 		return is_item ? "is sold out" : "is blocked";
 	if (client->was_listed)
 		return is_item ? "is on sale again" : "is unblocked";
+	if (client->change.list == LIST_BLOCKED_USERS)
+		return "was not blocked";
 	return is_item ? "was not sold out" : "was not on the blacklist";
 }
 
@@ -109,6 +131,9 @@ static void answer(struct client *client)
 	json_t *notes = json_array();
 	if (client->request.kind == REQUEST_BLOCK)
 		add_block_notes(client, notes);
+	if (client->request.kind == REQUEST_RESTOCK)
+		add_stock_note(client, notes);
+	add_ban_note(client, notes);
 	if (pending)
 		json_array_append_new(notes,
 				      json_string("Redis does not have this change yet; it will "
@@ -118,8 +143,10 @@ static void answer(struct client *client)
 							 "lose it; see `rushgate status`"));
 	client_answer(client,
 		      json_pack("{so sb so}", "message",
-				text_json_format("%s %s", name, outcome_of(client)), "in_redis",
-				client->plane->redis && !pending, "notes", notes),
+				text_json_format("%s%s %s",
+						 change->list == LIST_BLOCKED_USERS ? "user " : "",
+						 name, outcome_of(client)),
+				"in_redis", client->plane->redis && !pending, "notes", notes),
 		      NULL);
 }
 
@@ -200,9 +227,8 @@ static void begin(struct client *client, enum list_id list, enum change_kind kin
 
 	client->change.list = list;
 	client->change.kind = kind;
-	client->change.key_length = (uint8_t)key.length;
-	span_put(client->change.key, key);
-	if (plane->redis && !redis_sync_has_room(plane->redis)) {
+	change_set_key(&client->change, key);
+	if (plane->redis && !redis_sync_room(plane->redis)) {
 		client_fail(client, "too many changes are waiting for Redis; bring it back first");
 	} else if (kind == CHANGE_REMOVE) {
 		commit(client);
@@ -213,21 +239,35 @@ static void begin(struct client *client, enum list_id list, enum change_kind kin
 	}
 }
 
+static void begin_block(struct client *client, enum list_id list, bool undoes, struct span key)
+{
+	uint64_t duration_ms = client->request.duration_ms;
+
+	client->change.until_ms = unix_time_ms() + (int64_t)MIN(duration_ms, MAX_DURATION_MS);
+	begin(client, list, undoes ? CHANGE_REMOVE : duration_ms ? CHANGE_BAN : CHANGE_ADD, key);
+}
+
 void edit_blacklist(struct client *client)
 {
 	const struct request *request = &client->request;
-	enum change_kind kind = request->kind == REQUEST_UNBLOCK ? CHANGE_REMOVE
-				: request->duration_ms           ? CHANGE_BAN
-								 : CHANGE_ADD;
 	struct prefix prefix;
 
-	if (!list_entry_parse(request_argument(request), &prefix)) {
+	if (list_entry_parse(request_argument(request), &prefix))
+		begin_block(client, LIST_BLACKLIST, request->kind == REQUEST_UNBLOCK,
+			    prefix_key(&prefix));
+	else
 		client_fail(client, "not an address or CIDR");
-		return;
-	}
-	client->change.until_ms =
-		unix_time_ms() + (int64_t)MIN(request->duration_ms, MAX_DURATION_MS);
-	begin(client, LIST_BLACKLIST, kind, prefix_key(&prefix));
+}
+
+void edit_blocked_users(struct client *client)
+{
+	const struct request *request = &client->request;
+
+	if (request->argument_length == 0)
+		client_fail(client, "the user is empty");
+	else
+		begin_block(client, LIST_BLOCKED_USERS, request->kind == REQUEST_UNBLOCK_USER,
+			    request_argument(request));
 }
 
 void edit_sold_out(struct client *client)

@@ -15,6 +15,18 @@ const char *const list_size_settings[LIST_COUNT] = {
 	[LIST_STOCK] = "dataplane.tables.stock_keys",
 };
 
+static void send_entry(struct link *link, enum message_type type, const struct list *list,
+		       struct span key)
+{
+	if (list->id != LIST_STOCK) {
+		link_send_entry(link, type, list->id, key);
+		return;
+	}
+
+	const struct entry *entry = list_find(list, key);
+	link_send_stock(link, type, key, entry ? (uint32_t)entry->units : 0);
+}
+
 static void send_delta(void *context, const struct list *list, struct span key, bool present)
 {
 	struct feeder *feeder = context;
@@ -29,7 +41,7 @@ static void send_delta(void *context, const struct list *list, struct span key, 
 	if (feeder->phase != FEEDER_LIVE || feed->is_muted)
 		return;
 	feed->freed_room |= !present;
-	link_send_entry(feeder->link, present ? MESSAGE_ADD : MESSAGE_REMOVE, list->id, key);
+	send_entry(feeder->link, present ? MESSAGE_ADD : MESSAGE_REMOVE, list, key);
 }
 
 /* What changes behind the walk goes out as a delta, which a snapshot under way gets too. */
@@ -42,9 +54,9 @@ static void send_page(struct feeder *feeder, enum list_id list)
 		const struct entry *entry = list_next(&feeder->lists[list], &feed->slot);
 
 		if (entry)
-			link_send_entry(feeder->link,
-					is_snapshot ? MESSAGE_SNAPSHOT_ENTRIES : MESSAGE_ADD, list,
-					entry_key(entry));
+			send_entry(feeder->link,
+				   is_snapshot ? MESSAGE_SNAPSHOT_ENTRIES : MESSAGE_ADD,
+				   &feeder->lists[list], entry_key(entry));
 		else
 			feed->transfer = TRANSFER_NONE;
 	}
@@ -82,8 +94,8 @@ static void send_pages(struct feeder *feeder)
 	if (feeder->awaits_page || !(feeder_is_busy_with(feeder, TRANSFER_SNAPSHOT) ||
 				     feeder_is_busy_with(feeder, TRANSFER_REFILL)))
 		return;
-	for (enum list_id list = LIST_COUNT; list-- > 0;) /* sold-out flags first */
-		send_page(feeder, list);
+	for (unsigned i = 0; i < LIST_COUNT; i++)
+		send_page(feeder, lists_by_urgency[i]);
 	feeder->awaits_page = link_ask(feeder->link, MESSAGE_GET_STATE, on_page_taken, feeder);
 	if (!feeder->awaits_page)
 		lose_dataplane(feeder);

@@ -65,20 +65,29 @@ void link_send_entry(struct link *link, enum message_type type, enum list_id lis
 	struct message_header *header = &link->batch_header;
 
 	if (header->type != type || header->list != list ||
-	    header->length + 1 + POLICY_MAX_ITEM_BYTES > BATCH_BYTES)
+	    header->length + 1 + key.length + sizeof(struct prefix) > BATCH_BYTES)
 		flush(link);
 	if (header->length == 0)
 		event_active(link->flush_event, 0, 0);
 
 	char *out = link->batch + header->length;
-	if (list == LIST_SOLD_OUT) {
-		*out++ = (char)key.length;
+	if (!list_holds_prefixes(list)) {
+		if (!list_is_per_item(list))
+			*out++ = (char)key.length;
 		out = span_put(out, key);
 	} else {
 		span_put(memset(out, 0, sizeof(struct prefix)), key);
 		out += sizeof(struct prefix);
 	}
 	*header = (struct message_header){MESSAGE_VERSION, type, list, out - link->batch};
+}
+
+void link_send_stock(struct link *link, enum message_type type, struct span key, uint32_t units)
+{
+	char entry[LIST_MAX_KEY_BYTES + sizeof(units)];
+
+	memcpy(span_put(entry, key), &units, sizeof(units));
+	link_send_entry(link, type, LIST_STOCK, (struct span){entry, key.length + sizeof(units)});
 }
 
 static bool ask(struct link *link, struct question question, struct span body)
@@ -199,6 +208,18 @@ static void on_closed(struct bufferevent *stream, short events, void *link)
 	disconnect(link);
 }
 
+static void send_stock_rules(struct link *link)
+{
+	const struct redis_config *redis = &link->config->redis;
+	struct stock_rules rules;
+
+	memset(&rules, 0, sizeof(rules));
+	rules.slot_mask = key_template_slot_mask(&redis->stock_key);
+	rules.missing_is_sold_out = redis->missing_is_sold_out;
+	write_header(link, MESSAGE_STOCK_RULES, 0, sizeof(rules));
+	bufferevent_write(link->stream, &rules, sizeof(rules));
+}
+
 static void connect_link(struct link *link)
 {
 	const struct config *config = link->config;
@@ -220,6 +241,7 @@ static void connect_link(struct link *link)
 		     sizeof(config->settings) + policy_bytes(config->policy));
 	bufferevent_write(link->stream, &config->settings, sizeof(config->settings));
 	bufferevent_write(link->stream, config->policy, policy_bytes(config->policy));
+	send_stock_rules(link);
 	link->connected(link->context);
 }
 TIMER_CALLBACK(on_connect_timer, connect_link)

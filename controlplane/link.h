@@ -18,9 +18,10 @@ struct link *link_create(struct event_base *loop, const char *socket_path,
 			 const struct config *config, void (*connected)(void *context),
 			 void *context);
 
-/* Between connections, both do nothing. Entries in a row share a message. */
+/* Between connections, these do nothing. Entries in a row share a message. */
 void link_send(struct link *link, enum message_type type, enum list_id list);
 void link_send_entry(struct link *link, enum message_type type, enum list_id list, struct span key);
+void link_send_stock(struct link *link, enum message_type type, struct span key, uint32_t units);
 
 /* GET_STATE or GET_COUNTERS. False between connections; the handler is then never called. */
 bool link_ask(struct link *link, enum message_type question, link_answer_handler *handler,

@@ -7,7 +7,7 @@ controlplane_needs = [config, compiler.find_library('m'),
 	dependency('threads'), dependency('zlib'),
 	dependency('libevent_core'), dependency('libevent_extra')]
 controlplane_library = static_library('controlplane',
-	'controlplane.c', 'edits.c', 'feeder.c', 'link.c',
+	'bans.c', 'controlplane.c', 'edits.c', 'feeder.c', 'link.c',
 	'reports.c', 'server.c', 'sockets.c', 'stats.c',
 	'supervisor.c', 'system.c', 'text.c',
 	'reload/parcel.c', 'reload/reloader.c', 'reload/source.c', 'reload/word.c',
@@ -27,7 +27,7 @@ rushgate = executable('rushgate',
 	'cli/main.c', 'cli/manual.c', 'cli/print.c', 'cli/run.c',
 	'cli/capture.c', 'cli/explain.c', 'cli/pcapng.c', 'cli/repeat.c', 'cli/top.c',
 	'cli/top_screen.c', 'cli/top_view.c',
-	'cli/replay.c', 'cli/replay_report.c', 'cli/replay_state.c',
+	'cli/replay.c', 'cli/replay_report.c', 'cli/replay_state.c', 'cli/users.c',
 	dependencies: controlplane, implicit_include_directories: false, install: true)
 
 custom_target('manual', output: 'rushgate.1', command: [rushgate, 'manual'], capture: true,

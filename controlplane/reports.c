@@ -1,4 +1,4 @@
-/* The answers to `status`, `blocked` and `soldout`. */
+/* The answers to `status`, `blocked`, `soldout` and `stock`. */
 #include <unistd.h>
 
 #include "controlplane/lists/overlaps.h"
@@ -48,10 +48,19 @@ static json_t *describe_redis(const struct client *client)
 	const struct redis_sync *redis = client->plane->redis;
 
 	/* In sync before the dataplane was asked, so that it has applied what was read. */
-	return json_pack("{sb sb sb sI}", "configured", redis != NULL, "in_sync",
+	return json_pack("{sb sb sb sI ss? so}", "configured", redis != NULL, "in_sync",
 			 client->was_in_sync && controlplane_is_in_sync(client->plane), "tracking",
 			 redis && redis_sync_is_tracking(redis), "pending_writes",
-			 (json_int_t)(redis ? redis_sync_pending_writes(redis) : 0));
+			 (json_int_t)(redis ? redis_sync_pending_writes(redis) : 0), "topology",
+			 redis ? redis_sync_topology(redis) : NULL, "masters",
+			 redis ? redis_sync_describe_masters(redis) : json_array());
+}
+
+static json_t *describe_bans(const struct ban_fetcher *bans, const struct dataplane_state *state)
+{
+	return json_pack("{sI sI sI}", "addresses", (json_int_t)bans->addresses, "users",
+			 (json_int_t)bans->users, "dropped",
+			 (json_int_t)(bans->dropped + state->dropped_bans));
 }
 
 static json_t *describe_lists(const struct dataplane_state *state)
@@ -102,10 +111,11 @@ static void on_state(void *context, const void *answer)
 	}
 	client_answer(
 		client,
-		json_pack("{so s{si} so so so}", "dataplane",
+		json_pack("{so s{si} so so so so}", "dataplane",
 			  describe_dataplane(&client->plane->config->settings, state),
 			  "controlplane", "pid", getpid(), "redis", describe_redis(client), "lists",
-			  describe_lists(state), "warnings", gather_warnings(client->plane, state)),
+			  describe_lists(state), "bans", describe_bans(&client->plane->bans, state),
+			  "warnings", gather_warnings(client->plane, state)),
 		state->serving ? NULL : json_string("not serving yet: the lists are loading"));
 }
 
@@ -115,49 +125,104 @@ void report_status(struct client *client)
 	client_ask(client, MESSAGE_GET_STATE, on_state);
 }
 
-static json_t *describe_block(const struct entry *entry)
+/* Adds why and for how long the entry is blocked. */
+static json_t *describe_block(json_t *row, const struct entry *entry)
 {
-	struct prefix prefix = key_prefix(entry_key(entry));
 	bool ends = entry->origins == 1u << ORIGIN_BAN;
 	json_t *sources = json_array();
-	char text[ADDRESS_TEXT_BYTES];
 
 	for (enum origin origin = 0; origin < ORIGIN_COUNT; origin++)
 		if (entry_has(entry, origin))
 			json_array_append_new(sources, json_string(origin_names[origin]));
-	return json_pack("{ss so so}", "address", prefix_format(&prefix, text), "sources", sources,
-			 "until",
-			 ends ? json_integer((entry->banned_until_ms + 999) / 1000) : json_null());
+	json_object_set_new(row, "sources", sources);
+	json_object_set_new(row, "until",
+			    ends ? json_integer((entry->banned_until_ms + 999) / 1000)
+				 : json_null());
+	return row;
 }
 
-/* A few rows a turn, so that listing millions holds up nothing else. */
-static void send_rows(struct client *client, enum list_id list)
+static json_t *describe_address(const struct entry *entry)
 {
-	const struct controlplane *plane = client->plane;
+	struct prefix prefix = key_prefix(entry_key(entry));
+	char text[ADDRESS_TEXT_BYTES];
 
-	for (unsigned i = 0; i < ROWS_PER_TURN; i++) {
-		const struct entry *entry = list_next(&plane->lists[list], &client->slot);
+	return describe_block(json_pack("{ss}", "address", prefix_format(&prefix, text)), entry);
+}
 
-		if (!entry) {
-			client_answer(
-				client,
-				json_pack("{sb}", "complete", plane->feeder.feeds[list].complete),
-				NULL);
-			return;
-		}
-		client_send_row(client, list == LIST_SOLD_OUT ? text_json(entry_key(entry))
-							      : describe_block(entry));
+static json_t *describe_stock(const struct key_template *template, const struct entry *entry)
+{
+	struct span item, slot;
+	char name[KEY_NAME_BYTES];
+
+	pair_key_split(entry_key(entry), &item, &slot);
+	return json_pack("{so so sI}", "item", text_json(item), "key",
+			 text_json(key_template_name(template, item, stock_slot_read(slot), name)),
+			 "units", (json_int_t)entry->units);
+}
+
+static json_t *describe_entry(const struct controlplane *plane, enum list_id list,
+			      const struct entry *entry)
+{
+	switch (list) {
+	case LIST_BLACKLIST:
+		return describe_address(entry);
+	case LIST_BLOCKED_USERS:
+		return describe_block(
+			json_pack("{sn so}", "address", "user", text_json(entry_key(entry))),
+			entry);
+	case LIST_STOCK:
+		return describe_stock(&plane->config->redis.stock_key, entry);
+	default:
+		return text_json(entry_key(entry));
 	}
+}
+
+/* A few rows a turn, so that listing millions holds up nothing else. False after the last. */
+static bool send_rows(struct client *client, enum list_id list)
+{
+	for (unsigned i = 0; i < ROWS_PER_TURN; i++) {
+		const struct entry *entry = list_next(&client->plane->lists[list], &client->slot);
+
+		if (!entry)
+			return false;
+		client_send_row(client, describe_entry(client->plane, list, entry));
+	}
+	return true;
+}
+
+static void send_rows_and_end(struct client *client, enum list_id list)
+{
+	const struct feed *feeds = client->plane->feeder.feeds;
+	bool is_complete = feeds[list].complete &&
+			   (list != LIST_BLOCKED_USERS || feeds[LIST_BLACKLIST].complete);
+
+	if (!send_rows(client, list))
+		client_answer(client, json_pack("{sb}", "complete", is_complete), NULL);
+}
+
+static void report_blocked_users(struct client *client)
+{
+	client->continue_rows = report_blocked_users;
+	send_rows_and_end(client, LIST_BLOCKED_USERS);
 }
 
 void report_blocked(struct client *client)
 {
 	client->continue_rows = report_blocked;
-	send_rows(client, LIST_BLACKLIST);
+	if (send_rows(client, LIST_BLACKLIST))
+		return;
+	client->slot = 0;
+	report_blocked_users(client);
 }
 
 void report_sold_out(struct client *client)
 {
 	client->continue_rows = report_sold_out;
-	send_rows(client, LIST_SOLD_OUT);
+	send_rows_and_end(client, LIST_SOLD_OUT);
+}
+
+void report_stock(struct client *client)
+{
+	client->continue_rows = report_stock;
+	send_rows_and_end(client, LIST_STOCK);
 }

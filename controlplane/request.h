@@ -6,7 +6,7 @@
 
 #include "common/observing.h"
 
-#define REQUEST_MAGIC 0x52470002u /* its low half is the version */
+#define REQUEST_MAGIC 0x52470003u /* its low half is the version */
 #define REQUEST_MAX_BODY_BYTES (1u << 20)
 
 enum request_kind {
@@ -18,6 +18,9 @@ enum request_kind {
 	REQUEST_SELL_OUT,
 	REQUEST_RESTOCK,
 	REQUEST_LIST_SOLD_OUT,
+	REQUEST_BLOCK_USER,
+	REQUEST_UNBLOCK_USER,
+	REQUEST_LIST_STOCK,
 	REQUEST_RELOAD,
 	REQUEST_BUSIEST,
 	REQUEST_EXPLAIN, /* its body is a struct explain_request */

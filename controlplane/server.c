@@ -18,13 +18,23 @@ struct server {
 };
 
 static void (*const handlers[REQUEST_KIND_COUNT])(struct client *) = {
-	[REQUEST_STATUS] = report_status,        [REQUEST_STATS] = report_stats,
-	[REQUEST_BLOCK] = edit_blacklist,        [REQUEST_UNBLOCK] = edit_blacklist,
-	[REQUEST_LIST_BLOCKED] = report_blocked, [REQUEST_SELL_OUT] = edit_sold_out,
-	[REQUEST_RESTOCK] = edit_sold_out,       [REQUEST_LIST_SOLD_OUT] = report_sold_out,
-	[REQUEST_RELOAD] = reload_for_client,    [REQUEST_BUSIEST] = report_busiest,
-	[REQUEST_EXPLAIN] = report_explanation,  [REQUEST_CAPTURE] = report_frames,
-	[REQUEST_LEAVE] = leave_or_join,         [REQUEST_JOIN] = leave_or_join,
+	[REQUEST_STATUS] = report_status,
+	[REQUEST_STATS] = report_stats,
+	[REQUEST_BLOCK] = edit_blacklist,
+	[REQUEST_UNBLOCK] = edit_blacklist,
+	[REQUEST_LIST_BLOCKED] = report_blocked,
+	[REQUEST_SELL_OUT] = edit_sold_out,
+	[REQUEST_RESTOCK] = edit_sold_out,
+	[REQUEST_LIST_SOLD_OUT] = report_sold_out,
+	[REQUEST_BLOCK_USER] = edit_blocked_users,
+	[REQUEST_UNBLOCK_USER] = edit_blocked_users,
+	[REQUEST_LIST_STOCK] = report_stock,
+	[REQUEST_RELOAD] = reload_for_client,
+	[REQUEST_BUSIEST] = report_busiest,
+	[REQUEST_EXPLAIN] = report_explanation,
+	[REQUEST_CAPTURE] = report_frames,
+	[REQUEST_LEAVE] = leave_or_join,
+	[REQUEST_JOIN] = leave_or_join,
 };
 
 static void client_free(struct client *client)

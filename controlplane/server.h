@@ -48,7 +48,9 @@ void report_status(struct client *client);
 void report_stats(struct client *client);
 void report_blocked(struct client *client);
 void report_sold_out(struct client *client);
+void report_stock(struct client *client);
 void edit_blacklist(struct client *client);
+void edit_blocked_users(struct client *client);
 void edit_sold_out(struct client *client);
 /* reload/reloader.c */
 void reload_for_client(struct client *client);

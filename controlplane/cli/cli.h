@@ -111,3 +111,8 @@ void print_stats(json_t *stats);
 void print_change(json_t *change);
 void print_block(json_t *block);
 void print_item(json_t *item);
+void print_stock(json_t *stock);
+
+/* users.c */
+void check_user(const char *text);
+int ask_about_user(const struct invocation *invocation);

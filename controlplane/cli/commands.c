@@ -37,6 +37,7 @@ static void check_duration(const char *text)
 
 #define CONFIG_OPTION {"config", 'c', FILE_VALUE, "the configuration", .required = true}
 #define JSON_OPTION {"json", .help = "answer in JSON"}
+#define USER_OPTION {"user", 0, {"ID", .check = check_user}, "the user", .required = true}
 
 const struct command_option common_options[] = {
 	{"socket", 's', {"SOCKET", .is_path = true},
@@ -137,6 +138,13 @@ const struct command commands[] = {
 		     JSON_OPTION},
 	 .run = ask_gateway, REQUEST_BLOCK, print_change},
 
+	{"block",
+	 .help = "blacklist a user, from any address",
+	 .options = {USER_OPTION,
+		     {"for", 0, DURATION_VALUE, .help = "end it after 30s, 10m, 2h or the like"},
+		     JSON_OPTION},
+	 .run = ask_about_user, REQUEST_BLOCK_USER, print_change},
+
 	{"unblock", ADDRESS_VALUE,
 	 .help = "undo a block or a ban",
 	 .details = "Entries inside a CIDR stay. Exits 1 if the configuration, a list file or a "
@@ -144,8 +152,13 @@ const struct command commands[] = {
 	 .options = {JSON_OPTION},
 	 .run = ask_gateway, REQUEST_UNBLOCK, print_change},
 
+	{"unblock",
+	 .help = "undo a user's block or ban",
+	 .options = {USER_OPTION, JSON_OPTION},
+	 .run = ask_about_user, REQUEST_UNBLOCK_USER, print_change},
+
 	{"blocked",
-	 .help = "list the blacklist",
+	 .help = "list the blacklist and the blocked users",
 	 .options = {JSON_OPTION},
 	 .run = ask_gateway, REQUEST_LIST_BLOCKED, print_block, "blocked"},
 
@@ -160,6 +173,11 @@ const struct command commands[] = {
 		    "Put -- before an item that starts with a dash.",
 	 .options = {JSON_OPTION},
 	 .run = ask_gateway, REQUEST_SELL_OUT, print_change},
+
+	{"stock",
+	 .help = "list the stock that has been read from Redis",
+	 .options = {JSON_OPTION},
+	 .run = ask_gateway, REQUEST_LIST_STOCK, print_stock, "stock"},
 
 	{"restock", ITEM_VALUE,
 	 .help = "put an item on sale again",

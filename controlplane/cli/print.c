@@ -79,6 +79,24 @@ static void print_redis(const json_t *redis)
 	if (number_at(redis, "pending_writes"))
 		printf(", writes waiting: %lld", number_at(redis, "pending_writes"));
 	putchar('\n');
+
+	const json_t *masters = json_object_get(redis, "masters");
+	const char *topology = json_string_value(json_object_get(redis, "topology"));
+	for (size_t i = 0; i < json_array_size(masters) && strcmp(topology, "single") != 0; i++) {
+		const json_t *master = json_array_get(masters, i);
+
+		printf("%-14s master %s port %lld%s\n", topology,
+		       PRINTABLE(json_object_get(master, "host")), number_at(master, "port"),
+		       flag_at(master, "connected") ? "" : ", not connected");
+	}
+}
+
+static void print_bans(const json_t *bans)
+{
+	if (number_at(bans, "addresses") || number_at(bans, "users") || number_at(bans, "dropped"))
+		printf("automatic bans addresses %lld, users %lld, dropped %lld\n",
+		       number_at(bans, "addresses"), number_at(bans, "users"),
+		       number_at(bans, "dropped"));
 }
 
 void print_status(json_t *status)
@@ -92,6 +110,7 @@ void print_status(json_t *status)
 	print_redis(json_object_get(status, "redis"));
 	json_object_foreach (json_object_get(status, "lists"), name, list)
 		printf("%-14s %lld\n", name, number_at(list, "entries"));
+	print_bans(json_object_get(status, "bans"));
 	print_labelled("warning        ", json_object_get(status, "warnings"));
 }
 
@@ -221,7 +240,10 @@ void print_block(json_t *block)
 	time_t until = number_at(block, "until");
 	char date[40];
 
-	printf("%-19s", PRINTABLE(json_object_get(block, "address")));
+	if (json_object_get(block, "user"))
+		printf("user %-14s", PRINTABLE(json_object_get(block, "user")));
+	else
+		printf("%-19s", PRINTABLE(json_object_get(block, "address")));
 	for (size_t i = 0; i < json_array_size(sources); i++)
 		printf("%c%s", i ? ',' : ' ', PRINTABLE(json_array_get(sources, i)));
 	if (until && strftime(date, sizeof(date), "%FT%T%z", localtime(&until)))
@@ -232,4 +254,9 @@ void print_block(json_t *block)
 void print_item(json_t *item)
 {
 	puts(PRINTABLE(item));
+}
+
+void print_stock(json_t *stock)
+{
+	printf("%12lld  %s\n", number_at(stock, "units"), PRINTABLE(json_object_get(stock, "key")));
 }

@@ -12,18 +12,12 @@
 #define MAX_FILE_BYTES ((size_t)16 << 20)
 #define MAX_TIMEOUT_MS (UINT64_C(7) * 86400000)
 #define DEFAULT_LOG_LINES_PER_SECOND 100
-#define DEFAULT_REDIS_PREFIX "rushgate:"
 
 static void set_string(const struct value *value, char **field, const char *text)
 {
 	free(*field);
 	*field = strdup(text);
 	value_allocated(value, *field);
-}
-
-static void read_string(const struct value *value, void *field)
-{
-	set_string(value, field, value_text(value));
 }
 
 static void read_path(const struct value *value, void *field)
@@ -97,15 +91,6 @@ static const struct key control_keys[] = {
 	{0},
 };
 
-static const struct key redis_keys[] = {
-	{"url", read_redis_url, .required = "\"redis://127.0.0.1:6379/0\""},
-	{"password_file", .read = read_redis_password_file},
-	{"prefix", read_string, .offset = offsetof(struct redis_config, prefix)},
-	{.name = "stock_key"},
-	{.name = "missing_stock"},
-	{0},
-};
-
 static const struct key blacklist_keys[] = {
 	{"files", read_list_files, .offset = offsetof(struct list_config, from_files)},
 	{"entries", read_list_entries, .offset = offsetof(struct list_config, entries)},
@@ -141,7 +126,7 @@ static const struct key top_keys[] = {
 	{"ports", read_ports, offsetof(struct config, settings),
 	 .required = "[{device: \"0000:3b:00.0\", addresses: [198.18.0.1/24]}]"},
 	{"control", read_section, .keys = control_keys},
-	{"redis", read_section, offsetof(struct config, redis), .keys = redis_keys},
+	{"redis", read_redis, .offset = offsetof(struct config, redis)},
 	{"pools", read_pools, .required = "[{name: shop, servers: [\"198.18.0.10:8080\"]}]"},
 	{"secret_file", .read = read_secret_file},
 	{"services", read_services,
@@ -171,7 +156,6 @@ static void set_defaults(const struct value *root, struct config *config)
 	config->verdict_log.lines_per_second = DEFAULT_LOG_LINES_PER_SECOND;
 	set_string(root, &config->socket_path, CONFIG_DEFAULT_SOCKET);
 	set_string(root, &config->state_dir, CONFIG_DEFAULT_STATE_DIR);
-	set_string(root, &config->redis.prefix, DEFAULT_REDIS_PREFIX);
 }
 
 static bool read_document(struct reader *reader, struct span yaml)
@@ -238,10 +222,7 @@ void config_free(struct config *config)
 	free(config->blacklist.from_files.prefixes);
 	free(config->allowlist.entries.prefixes);
 	free(config->allowlist.from_files.prefixes);
-	free(config->redis.host);
-	free(config->redis.user);
-	free(config->redis.password);
-	free(config->redis.prefix);
+	redis_config_release(&config->redis);
 	free(config->path);
 	free(config->fixed_settings);
 	free(config->socket_path);

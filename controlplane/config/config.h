@@ -7,6 +7,7 @@
 
 #include "common/policy.h"
 #include "common/settings.h"
+#include "controlplane/config/redis_config.h"
 
 #define CONFIG_DEFAULT_SOCKET "/run/rushgate/control.sock"
 #define CONFIG_DEFAULT_STATE_DIR "/var/lib/rushgate"
@@ -28,17 +29,6 @@ struct prefix_array {
 struct list_config {
 	struct prefix_array entries;
 	struct prefix_array from_files;
-};
-
-struct redis_config {
-	bool configured;
-	char *host; /* or the path of a Unix socket, when `port` is 0 */
-	uint16_t port;
-	uint32_t database;
-	char *user;               /* or NULL */
-	char *password;           /* or NULL */
-	bool has_lone_credential; /* in the URL: one word before the @ */
-	char *prefix;
 };
 
 /* `control.user` and `control.group`, as this machine numbers them. */

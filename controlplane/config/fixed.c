@@ -126,5 +126,8 @@ bool fixed_settings_differ(const struct config *running, const struct config *ne
 	name_those_missing(running, next, names, capacity);
 	if (!*names && strcmp(running->redis.password ?: "", next->redis.password ?: "") != 0)
 		add_name(names, capacity, SPAN("the password in redis.password_file"));
+	if (!*names && strcmp(running->redis.sentinel_password ?: "",
+			      next->redis.sentinel_password ?: "") != 0)
+		add_name(names, capacity, SPAN("the password in redis.sentinel_password_file"));
 	return *names != '\0';
 }

@@ -72,7 +72,7 @@ void read_stock_rule(const struct value *value, void *route_draft)
 	if (route->ignores_sold_out)
 		value_fail(value,
 			   "`sold_out: ignore` admits whatever the stock; keep one of the two");
-	if (!value->reader->config->redis.configured)
+	if (!value->reader->config->redis.stock_key.count)
 		value_fail(value, "nothing says what the stock is; add stock_key: \"stock:{item}\" "
 				  "under redis");
 }

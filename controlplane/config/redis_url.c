@@ -1,4 +1,9 @@
-/* redis://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE] and unix://[[USER]:PASSWORD@]/PATH[?db=N]. */
+/*
+ * The URL of Redis, and its passwords. Each form may have [USER]:PASSWORD@ after the slashes:
+ *
+ *   redis://HOST[:PORT][/DATABASE]     redis+sentinel://HOST[:PORT],.../MASTER[/DATABASE]
+ *   unix:///PATH[?db=N]                redis+cluster://HOST[:PORT],...
+ */
 #include <ctype.h>
 #include <stdlib.h>
 #include <sys/un.h>
@@ -6,6 +11,7 @@
 #include "controlplane/config/sections.h"
 
 #define DEFAULT_PORT 6379
+#define DEFAULT_SENTINEL_PORT 26379
 #define MAX_PASSWORD_FILE_BYTES ((size_t)1 << 20)
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
@@ -13,7 +19,8 @@
 static _Noreturn void fail_url(const struct value *value, const char *problem)
 {
 	value_fail(value,
-		   "%s; write redis://[USER:PASSWORD@]HOST[:PORT][/DATABASE] or unix:///PATH",
+		   "%s; write redis://[USER:PASSWORD@]HOST[:PORT][/DATABASE], unix:///PATH, "
+		   "redis+sentinel://HOST:PORT,.../MASTER or redis+cluster://HOST:PORT,...",
 		   problem);
 }
 
@@ -74,29 +81,60 @@ static void read_unix_address(const struct value *value, const char *text,
 		fail_url(value, "the socket's path must be absolute and under 108 bytes");
 	if (*query && strncmp(query, "?db=", 4) != 0)
 		fail_url(value, "only ?db=N may follow the path");
-	redis->host = copy(value, text, query);
+	span_put(redis->seeds[redis->seed_count++].host,
+		 (struct span){text, (size_t)(query - text)});
 	redis->database = parse_database(value, *query ? query + 4 : "");
 }
 
-static void read_tcp_address(const struct value *value, const char *text,
+/* Returns what follows it: the end, a slash or a comma. */
+static const char *read_seed(const struct value *value, const char *text,
 			     struct redis_config *redis)
 {
 	bool bracketed = *text == '[';
 	const char *host = text + bracketed;
-	const char *host_end = host + strcspn(host, bracketed ? "]" : ":/? ");
-	uint64_t port = DEFAULT_PORT;
+	const char *host_end = host + strcspn(host, bracketed ? "]" : ":/?, ");
+	uint64_t port = redis->topology == REDIS_SENTINEL ? DEFAULT_SENTINEL_PORT : DEFAULT_PORT;
 
 	if (host == host_end || (bracketed && !*host_end))
 		fail_url(value, "the host is missing");
-	redis->host = copy(value, host, host_end);
+	if (host_end - host >= REDIS_HOST_BYTES)
+		fail_url(value, "the host's name is over 255 bytes long");
+	if (redis->seed_count == REDIS_MAX_SEEDS)
+		value_fail(value, "too many hosts; name at most %d", REDIS_MAX_SEEDS);
 
-	const char *rest = host_end + bracketed, *slash = strchrnul(rest, '/');
-	if (rest < slash &&
-	    (*rest != ':' || !number_parse((struct span){rest + 1, slash - rest - 1}, &port) ||
+	const char *rest = host_end + bracketed, *end = rest + strcspn(rest, "/,");
+	if (rest < end &&
+	    (*rest != ':' || !number_parse((struct span){rest + 1, end - rest - 1}, &port) ||
 	     port == 0 || port > UINT16_MAX))
 		fail_url(value, "the port is not a number from 1 to 65535");
-	redis->port = (uint16_t)port;
-	redis->database = parse_database(value, *slash ? slash + 1 : "");
+
+	struct redis_address *seed = &redis->seeds[redis->seed_count++];
+	span_put(seed->host, (struct span){host, (size_t)(host_end - host)});
+	seed->port = (uint16_t)port;
+	return end;
+}
+
+static void read_tcp_address(const struct value *value, enum redis_topology topology,
+			     const char *text, struct redis_config *redis)
+{
+	redis->topology = topology;
+	text = read_seed(value, read_credentials(value, text, redis), redis);
+	if (*text == ',' && topology == REDIS_SINGLE)
+		fail_url(value, "only Sentinel and Cluster take several hosts");
+	while (*text == ',')
+		text = read_seed(value, text + 1 + strspn(text + 1, " "), redis);
+	text += *text == '/';
+	if (topology == REDIS_SENTINEL) {
+		const char *end = strchrnul(text, '/');
+
+		if (end == text)
+			fail_url(value, "the master's name is missing");
+		redis->master_name = percent_decoded(copy(value, text, end));
+		text = end + (*end == '/');
+	}
+	redis->database = parse_database(value, text);
+	if (redis->database && topology == REDIS_CLUSTER)
+		fail_url(value, "a cluster has only database 0");
 }
 
 void read_redis_url(const struct value *value, void *target)
@@ -106,7 +144,11 @@ void read_redis_url(const struct value *value, void *target)
 
 	redis->configured = true;
 	if (strncasecmp(url, "redis://", 8) == 0)
-		read_tcp_address(value, read_credentials(value, url + 8, redis), redis);
+		read_tcp_address(value, REDIS_SINGLE, url + 8, redis);
+	else if (strncasecmp(url, "redis+sentinel://", 17) == 0)
+		read_tcp_address(value, REDIS_SENTINEL, url + 17, redis);
+	else if (strncasecmp(url, "redis+cluster://", 16) == 0)
+		read_tcp_address(value, REDIS_CLUSTER, url + 16, redis);
 	else if (strncasecmp(url, "unix://", 7) == 0)
 		read_unix_address(value, read_credentials(value, url + 7, redis), redis);
 	else if (strncasecmp(url, "rediss://", 9) == 0)
@@ -115,15 +157,10 @@ void read_redis_url(const struct value *value, void *target)
 		fail_url(value, "not a Redis URL");
 }
 
-void read_redis_password_file(const struct value *value, void *target)
+static char *password_in_file(const struct value *value)
 {
-	struct redis_config *redis = target;
 	struct span text = value_file(value, MAX_PASSWORD_FILE_BYTES);
 
-	/* Beside a password file, a lone word before the @ is the user. */
-	bool names_user_alone = redis->has_lone_credential;
-	if (!names_user_alone && redis->password && *redis->password)
-		value_fail(value, "redis.url has a password too; write it as redis://USER@HOST");
 	if (text.length >= 3 && memcmp(text.data, BYTE_ORDER_MARK, 3) == 0)
 		text = span_after(text, 3);
 	text = span_trimmed(text);
@@ -131,11 +168,30 @@ void read_redis_password_file(const struct value *value, void *target)
 	    memchr(text.data, '\n', text.length))
 		value_fail(value, "%s must hold the password alone, on one line of UTF-8",
 			   value_path(value));
+	return copy(value, text.data, text.data + text.length);
+}
 
-	if (names_user_alone)
+void read_redis_password_file(const struct value *value, void *target)
+{
+	struct redis_config *redis = target;
+
+	/* Beside a password file, a lone word before the @ is the user. */
+	if (redis->has_lone_credential)
 		redis->user = redis->password;
+	else if (redis->password && *redis->password)
+		value_fail(value, "redis.url has a password too; write it as redis://USER@HOST");
 	else
 		free(redis->password);
 	redis->password = NULL;
-	redis->password = copy(value, text.data, text.data + text.length);
+	redis->password = password_in_file(value);
+}
+
+void read_sentinel_password_file(const struct value *value, void *target)
+{
+	struct redis_config *redis = target;
+
+	if (redis->topology != REDIS_SENTINEL)
+		value_fail(value, "redis.url names no sentinels; remove this, or write the URL as "
+				  "redis+sentinel://HOST:PORT,.../MASTER");
+	redis->sentinel_password = password_in_file(value);
 }

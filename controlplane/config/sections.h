@@ -9,10 +9,12 @@ void settings_set_defaults(struct settings *settings);
 extern const struct key dataplane_keys[];
 void read_ports(const struct value *value, void *settings);
 
-/* redis_url.c, into a struct redis_config. */
+/* redis_section.c and redis_url.c, into a struct redis_config. */
+void read_redis(const struct value *value, void *target);
 void read_redis_url(const struct value *value, void *target);
 /* After the URL. */
 void read_redis_password_file(const struct value *value, void *target);
+void read_sentinel_password_file(const struct value *value, void *target);
 
 /* address_lists.c, into a struct prefix_array. */
 void read_list_entries(const struct value *value, void *array);

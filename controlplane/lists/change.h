@@ -1,4 +1,5 @@
-/* What one CLI command does to a list. A plain value, so that it can be queued and saved. */
+/* What one CLI command, ban or saved record does to a list. A plain value, so that it can be queued
+ * and saved. */
 #pragma once
 
 #include "controlplane/lists/list.h"
@@ -7,19 +8,29 @@ enum change_kind {
 	CHANGE_ADD,
 	CHANGE_BAN,
 	CHANGE_REMOVE, /* from the set and the bans alike */
+	CHANGE_UNITS,  /* of stock; only ever restored */
 };
 
 struct change {
 	enum list_id list;
 	enum change_kind kind;
-	int64_t until_ms; /* of a ban */
-	uint8_t key_length;
-	char key[POLICY_MAX_ITEM_BYTES];
+	union {
+		int64_t until_ms; /* of a ban */
+		int64_t units;
+	};
+	uint16_t key_length;
+	char key[LIST_MAX_KEY_BYTES];
 };
 
 static inline struct span change_key(const struct change *change)
 {
 	return (struct span){change->key, change->key_length};
+}
+
+static inline void change_set_key(struct change *change, struct span key)
+{
+	change->key_length = (uint16_t)key.length;
+	span_put(change->key, key);
 }
 
 static inline bool change_touches(const struct change *change, enum origin origin)
@@ -50,6 +61,9 @@ static inline void change_apply(const struct change *change, struct list *list)
 		break;
 	case CHANGE_BAN:
 		list_ban(list, change_key(change), change->until_ms);
+		break;
+	case CHANGE_UNITS:
+		list_set_units(list, change_key(change), (uint32_t)change->units);
 		break;
 	case CHANGE_REMOVE:
 		list_remove(list, change_key(change), ORIGIN_SET);

@@ -1,12 +1,18 @@
 #include "controlplane/lists/list.h"
 
-#define RUN_SLOTS 64 /* runs of slots are dealt out to the expiry groups in turn */
+#define USUAL_TEXT_KEY_BYTES 41 /* an entry then fills a cache line */
+#define RUN_SLOTS 64            /* runs of slots are dealt out to the expiry groups in turn */
 
 const char *const list_names[LIST_COUNT] = {
 	[LIST_BLACKLIST] = "blacklist", [LIST_ALLOWLIST] = "allowlist",
 	[LIST_SOLD_OUT] = "sold_out",   [LIST_BLOCKED_USERS] = "blocked_users",
 	[LIST_RESERVED] = "reserved",   [LIST_BOUGHT] = "bought",
 	[LIST_STOCK] = "stock",
+};
+
+const enum list_id lists_by_urgency[LIST_COUNT] = {
+	LIST_SOLD_OUT,  LIST_STOCK,  LIST_ALLOWLIST, LIST_BLOCKED_USERS,
+	LIST_BLACKLIST, LIST_BOUGHT, LIST_RESERVED,
 };
 
 const char *const origin_names[ORIGIN_COUNT] = {
@@ -22,12 +28,16 @@ void list_init(struct list *list, enum list_id id, const struct table_sizes *siz
 		[LIST_BLACKLIST] = sizes->blacklist_addresses + sizes->blacklist_cidrs,
 		[LIST_ALLOWLIST] = sizes->allowlist_entries,
 		[LIST_SOLD_OUT] = sizes->sold_out_items,
+		[LIST_BLOCKED_USERS] = sizes->blocked_users,
+		[LIST_RESERVED] = sizes->reservations,
+		[LIST_BOUGHT] = sizes->purchases,
+		[LIST_STOCK] = sizes->stock_keys,
 	};
 
-	*list = (struct list){.id = id, .next_expiry_ms = INT64_MAX};
+	*list = (struct list){.id = id, .capacity = capacities[id], .next_expiry_ms = INT64_MAX};
 	for (size_t group = 0; group < EXPIRY_GROUPS; group++)
 		list->group_expiry_ms[group] = INT64_MAX;
-	table_init(&list->table, id == LIST_SOLD_OUT ? POLICY_MAX_ITEM_BYTES : PREFIX_KEY_BYTES,
+	table_init(&list->table, list_holds_prefixes(id) ? PREFIX_KEY_BYTES : USUAL_TEXT_KEY_BYTES,
 		   capacities[id]);
 }
 
@@ -85,7 +95,7 @@ static void take_origin(struct list *list, struct entry *entry, enum origin orig
 
 static void expect_expiry(struct list *list, const struct entry *entry)
 {
-	size_t slot = (size_t)((const char *)entry - list->table.entries) / list->table.entry_bytes;
+	uint32_t slot = table_slot_of(&list->table, entry);
 	int64_t *of_group = &list->group_expiry_ms[slot / RUN_SLOTS % EXPIRY_GROUPS];
 
 	*of_group = MIN(*of_group, entry->banned_until_ms);
@@ -102,9 +112,24 @@ static void set_ban(struct list *list, struct entry *entry, int64_t until_ms, bo
 	give_origin(list, entry, ORIGIN_BAN);
 }
 
-void list_add(struct list *list, struct span key, enum origin origin)
+struct entry *list_add(struct list *list, struct span key, enum origin origin)
 {
-	give_origin(list, table_obtain(&list->table, key), origin);
+	struct entry *entry = table_obtain(&list->table, key);
+
+	give_origin(list, entry, origin);
+	return entry;
+}
+
+void list_set_units(struct list *list, struct span key, uint32_t units)
+{
+	struct entry *entry = table_obtain(&list->table, key);
+	bool changes = entry->origins && entry->units != units;
+
+	entry->units = units;
+	give_origin(list, entry, ORIGIN_SET);
+	list->revision += changes;
+	if (changes && list->observer)
+		list->observer(list->observer_context, list, key, true);
 }
 
 void list_ban(struct list *list, struct span key, int64_t until_ms)

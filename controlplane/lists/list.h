@@ -1,15 +1,17 @@
 /*
  * One list as the control plane knows it: the union of what its origins hold. It reads no clock
- * and does no I/O; an observer hears each time a key joins or leaves the union.
+ * and does no I/O; an observer hears each time a key joins or leaves the union, and
+ * each time that its units change.
  */
 #pragma once
 
-#include "common/message.h"
+#include "controlplane/lists/pair_key.h"
 #include "controlplane/lists/table.h"
 
 #define PREFIX_KEY_BYTES (sizeof(struct address) + 1)
 
 #define EXPIRY_GROUPS 4096
+#define LIST_MEMO_BYTES 512
 
 struct list;
 typedef void list_observer(void *context, const struct list *list, struct span key, bool present);
@@ -17,10 +19,12 @@ typedef void list_observer(void *context, const struct list *list, struct span k
 struct list {
 	enum list_id id;
 	struct table table;
-	size_t count; /* in the union */
+	size_t count;    /* in the union */
+	size_t capacity; /* of the dataplane's tables */
 	/* Grows whenever what is saved changes: mirrored origins, a ban's end, pins or the memo. */
 	uint64_t revision;
-	char memo[64]; /* text that is saved and restored with the list */
+	/* Texts that are saved and restored with the list. */
+	char memo[LIST_MEMO_BYTES], ban_memo[LIST_MEMO_BYTES];
 	int64_t next_expiry_ms;
 	/* The same for groups of slots, so that one ban's end costs no walk over millions. */
 	int64_t group_expiry_ms[EXPIRY_GROUPS];
@@ -34,9 +38,11 @@ struct list {
 };
 
 extern const char *const list_names[LIST_COUNT];
+/* Those whose changes are most pressing, and that are short, come first. */
+extern const enum list_id lists_by_urgency[LIST_COUNT];
 extern const char *const origin_names[ORIGIN_COUNT];
 
-/* A key is an item's text, or the first bytes of a prefix without host bits. */
+/* A key is an item, a user, a pair_key, or the first bytes of a prefix without host bits. */
 static inline struct span prefix_key(const struct prefix *prefix)
 {
 	return (struct span){(const char *)prefix, PREFIX_KEY_BYTES};
@@ -54,8 +60,10 @@ static inline struct prefix key_prefix(struct span key)
 void list_init(struct list *list, enum list_id id, const struct table_sizes *sizes);
 void list_release(struct list *list);
 
-/* For any origin but bans. */
-void list_add(struct list *list, struct span key, enum origin origin);
+/* For any origin but bans. The pointer is valid until the list changes. */
+struct entry *list_add(struct list *list, struct span key, enum origin origin);
+/* For LIST_STOCK. Adds the key if it is new. */
+void list_set_units(struct list *list, struct span key, uint32_t units);
 /* Of bans that overlap, the last to end counts. */
 void list_ban(struct list *list, struct span key, int64_t until_ms);
 void list_remove(struct list *list, struct span key, enum origin origin);

@@ -4,13 +4,14 @@
 
 #define LEAST_BUCKETS 65536
 
-void table_init(struct table *table, size_t most_key_bytes, uint32_t expected_count)
+void table_init(struct table *table, size_t usual_key_bytes, uint32_t expected_count)
 {
 	uint8_t secret[HASH_SECRET_BYTES];
 
 	*table = (struct table){
 		.entry_bytes =
-			roundup(offsetof(struct entry, key) + most_key_bytes, sizeof(int64_t)),
+			roundup(offsetof(struct entry, key) + MAX(usual_key_bytes, sizeof(char *)),
+				sizeof(int64_t)),
 		.bucket_count = MAX(expected_count, LEAST_BUCKETS),
 	};
 	table->buckets = must_have(calloc(table->bucket_count, sizeof(*table->buckets)));
@@ -18,8 +19,16 @@ void table_init(struct table *table, size_t most_key_bytes, uint32_t expected_co
 	hash_key_init(&table->hash_key, hash_fastest_kind(), secret);
 }
 
+static void free_key(const struct entry *entry)
+{
+	if (entry->is_key_elsewhere)
+		free((void *)entry_key(entry).data);
+}
+
 void table_release(struct table *table)
 {
+	for (uint32_t slot = 0; slot < table->slot_count; slot++)
+		free_key(table_at(table, slot));
 	free(table->buckets);
 	free(table->entries);
 }
@@ -90,8 +99,18 @@ struct entry *table_obtain(struct table *table, struct span key)
 
 	uint32_t slot = take_slot(table);
 	struct entry *entry = table_at(table, slot);
-	*entry = (struct entry){.next = *bucket, .key_length = (uint8_t)key.length};
-	span_put(entry->key, key);
+	char *text = entry->key;
+
+	*entry = (struct entry){
+		.next = *bucket,
+		.key_length = (uint16_t)key.length,
+		.is_key_elsewhere = offsetof(struct entry, key) + key.length > table->entry_bytes,
+	};
+	if (entry->is_key_elsewhere) {
+		text = must_have(malloc(key.length));
+		memcpy(entry->key, &text, sizeof(text));
+	}
+	span_put(text, key);
 	*bucket = slot + 1;
 	return entry;
 }
@@ -102,6 +121,7 @@ void table_remove(struct table *table, struct entry *entry)
 	uint32_t freed = *link;
 
 	*link = entry->next;
+	free_key(entry);
 	*entry = (struct entry){.next = table->first_free};
 	table->first_free = freed;
 }

@@ -20,12 +20,18 @@ enum origin {
 
 /* 40 bytes with a prefix as its key. */
 struct entry {
-	int64_t banned_until_ms;
+	union {
+		int64_t banned_until_ms;
+		int64_t units; /* of stock */
+		int64_t mark;  /* in a set of users, of the last scan that found it */
+		void *record;  /* in a table that is no list's */
+	};
 	uint32_t next;                        /* in its bucket or the free list: a slot plus one */
 	uint16_t pins[MIRRORED_ORIGINS];      /* changes that Redis has not yet confirmed */
 	uint16_t last_scan[MIRRORED_ORIGINS]; /* that found it */
-	uint8_t origins;                      /* a bit each; with none, it is not on the list */
-	uint8_t key_length;
+	uint16_t key_length : 15;
+	uint16_t is_key_elsewhere : 1; /* it did not fit, so `key` holds a pointer to it */
+	uint8_t origins;               /* a bit each; with none, it is not on the list */
 	char key[];
 };
 
@@ -40,8 +46,8 @@ struct table {
 	uint32_t first_free;
 };
 
-/* It holds more than `expected_count` too, a little slower. */
-void table_init(struct table *table, size_t most_key_bytes, uint32_t expected_count);
+/* It holds longer keys, and more than `expected_count`, too: a little slower. */
+void table_init(struct table *table, size_t usual_key_bytes, uint32_t expected_count);
 void table_release(struct table *table);
 
 struct entry *table_find(const struct table *table, struct span key);
@@ -58,9 +64,18 @@ static inline struct entry *table_at(const struct table *table, uint32_t slot)
 	return (struct entry *)(table->entries + slot * table->entry_bytes);
 }
 
+static inline uint32_t table_slot_of(const struct table *table, const struct entry *entry)
+{
+	return (uint32_t)((size_t)((const char *)entry - table->entries) / table->entry_bytes);
+}
+
 static inline struct span entry_key(const struct entry *entry)
 {
-	return (struct span){entry->key, entry->key_length};
+	struct span key = {entry->key, entry->key_length};
+
+	if (entry->is_key_elsewhere)
+		memcpy(&key.data, entry->key, sizeof(key.data));
+	return key;
 }
 
 static inline bool entry_has(const struct entry *entry, enum origin origin)

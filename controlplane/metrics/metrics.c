@@ -57,8 +57,10 @@ static void reply_metrics(const struct controlplane *plane, struct evhttp_reques
 	expose_count(&exposition, NULL, plane->leaving.has_left);
 	if (plane->redis)
 		expose_redis(&exposition, plane);
-	if (reading)
+	if (reading) {
 		expose_reading(&exposition, reading);
+		bans_expose(&exposition, &plane->bans, reading->state->dropped_bans);
+	}
 	listener_reply(request, HTTP_OK, EXPOSITION_CONTENT_TYPE, exposition.out);
 	evbuffer_free(exposition.out);
 }

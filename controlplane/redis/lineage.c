@@ -6,14 +6,19 @@
 #define ESTABLISHED "established"
 #define ESTABLISHED_AFTER_MS 600000
 
-_Static_assert(sizeof((struct list){0}.memo) >= SERVER_ID_BYTES, "a memo holds a server's ID");
+_Static_assert(LIST_MEMO_BYTES >= SERVER_ID_BYTES, "a memo holds a server's ID");
+
+static char *memo_of(const struct mirror *mirror)
+{
+	return mirror->origin == ORIGIN_BAN ? mirror->list->ban_memo : mirror->list->memo;
+}
 
 /* Empty when the lists have never followed a Redis. */
 static const char *last_server(const struct lineage *lineage)
 {
 	for (size_t i = 0; i < lineage->mirror_count; i++)
-		if (lineage->mirrors[i].list->memo[0])
-			return lineage->mirrors[i].list->memo;
+		if (*memo_of(&lineage->mirrors[i]))
+			return memo_of(&lineage->mirrors[i]);
 	return "";
 }
 
@@ -27,8 +32,8 @@ static void on_recorded(redisAsyncContext *context, void *reply, void *owner)
 
 static void record(struct lineage *lineage, const char *server)
 {
-	redisAsyncCommand(lineage->connection->context, on_recorded, lineage, "SADD %s %s",
-			  lineage->key, server);
+	redisAsyncCommand(connection_for_key(lineage->connection), on_recorded, lineage,
+			  "SADD %s %s", lineage->key, server);
 }
 
 void lineage_advance(struct lineage *lineage)
@@ -44,10 +49,10 @@ void lineage_advance(struct lineage *lineage)
 		record(lineage, last_server(lineage));
 	record(lineage, lineage->server);
 	for (size_t i = 0; i < lineage->mirror_count; i++) {
-		struct list *list = lineage->mirrors[i].list;
+		struct mirror *mirror = &lineage->mirrors[i];
 
-		list->revision += strcmp(list->memo, lineage->server) != 0;
-		memcpy(list->memo, lineage->server, sizeof(lineage->server));
+		mirror->list->revision += strcmp(memo_of(mirror), lineage->server) != 0;
+		memcpy(memo_of(mirror), lineage->server, sizeof(lineage->server));
 	}
 	lineage->phase = LINEAGE_SETTLED;
 	lineage->settled_ms = monotonic_ms();
@@ -75,11 +80,16 @@ static void open_mirrors(struct lineage *lineage, bool has_lost_data)
 	lineage_advance(lineage);
 }
 
-/* An error that says nothing about the data, such as LOADING or BUSY. */
-static bool is_passing_error(const redisReply *reply)
+/*
+ * The set may be on either server of a move. Nothing is recorded meanwhile: a set on both would
+ * stop the move.
+ */
+static void believe_moving_slot(struct lineage *lineage)
 {
-	return reply->type == REDIS_REPLY_ERROR && !reply_is_error(reply, "NOPERM") &&
-	       !reply_is_error(reply, "WRONGTYPE") && !reply_is_error(reply, "ERR unknown");
+	for (size_t i = 0; i < lineage->mirror_count; i++)
+		mirror_open(&lineage->mirrors[i]);
+	lineage->problem[0] = '\0';
+	lineage->phase = lineage->connection->is_asking ? LINEAGE_VISITING : LINEAGE_RESTORING;
 }
 
 static void retry(struct lineage *lineage, const redisReply *reply)
@@ -102,7 +112,11 @@ static void on_descent(redisAsyncContext *context, void *answer, void *owner)
 
 	if (!connection_heard(context, reply))
 		return;
-	if (is_passing_error(reply)) {
+	if (reply_is_error(reply, "ASK ")) {
+		believe_moving_slot(lineage);
+		return;
+	}
+	if (reply_is_passing_error(reply)) {
 		retry(lineage, reply);
 		return;
 	}
@@ -119,7 +133,7 @@ static void on_info(redisAsyncContext *context, void *answer, void *owner)
 
 	if (!connection_heard(context, reply))
 		return;
-	if (is_passing_error(reply)) {
+	if (reply_is_passing_error(reply)) {
 		retry(lineage, reply);
 		return;
 	}
@@ -127,13 +141,16 @@ static void on_info(redisAsyncContext *context, void *answer, void *owner)
 	const char *line = reply->type == REDIS_REPLY_STRING ? strstr(reply->str, "run_id:") : NULL;
 	if (!line || sscanf(line, "run_id:%40[0-9a-f]", lineage->server) != 1)
 		memcpy(lineage->server, UNNAMED_SERVER, sizeof(UNNAMED_SERVER));
-	redisAsyncCommand(context, on_descent, lineage, "SMISMEMBER %s %s " ESTABLISHED,
-			  lineage->key, last_server(lineage));
+	redisAsyncCommand(connection_for_key(lineage->connection), on_descent, lineage,
+			  "SMISMEMBER %s %s " ESTABLISHED, lineage->key, last_server(lineage));
 }
 
 void lineage_ask(struct lineage *lineage)
 {
-	redisAsyncCommand(lineage->connection->context, on_info, lineage, "INFO server");
+	if (lineage->connection->is_asking)
+		believe_moving_slot(lineage);
+	else
+		redisAsyncCommand(lineage->connection->context, on_info, lineage, "INFO server");
 }
 TIMER_CALLBACK(on_retry_timer, lineage_ask)
 
@@ -160,7 +177,7 @@ static void on_presence(redisAsyncContext *context, void *answer, void *owner)
 void lineage_renew(struct lineage *lineage)
 {
 	if (lineage->phase == LINEAGE_SETTLED && !lineage->forbidden)
-		redisAsyncCommand(lineage->connection->context, on_presence, lineage,
+		redisAsyncCommand(connection_for_key(lineage->connection), on_presence, lineage,
 				  "SMISMEMBER %s %s " ESTABLISHED, lineage->key, lineage->server);
 }
 

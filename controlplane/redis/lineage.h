@@ -15,6 +15,7 @@ enum lineage_phase {
 	LINEAGE_ASKING,    /* nothing is read meanwhile */
 	LINEAGE_RESTORING, /* and, with nothing to write back, passing through */
 	LINEAGE_SETTLED,
+	LINEAGE_VISITING, /* a server that is importing the slot */
 };
 
 struct lineage {
@@ -31,7 +32,7 @@ struct lineage {
 	char problem[REDIS_PROBLEM_BYTES];
 };
 
-/* The caller has set the fields up to `mirror_count`. */
+/* The caller sets the fields up to `mirror_count` before the connection opens. */
 void lineage_start(struct lineage *lineage, struct event_base *loop);
 /* For a connection that has just opened. Opens the mirrors once the answer is known. */
 void lineage_ask(struct lineage *lineage);

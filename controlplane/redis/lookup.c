@@ -1,5 +1,6 @@
 #include "controlplane/redis/lookup.h"
 
+#include <stdio.h>
 #include <sys/eventfd.h>
 
 static void *resolve(void *owner)
@@ -38,26 +39,31 @@ void lookup_init(struct lookup *lookup, struct event_base *loop)
 	event_add(lookup->end_event, NULL);
 }
 
-void lookup_start(struct lookup *lookup)
+void lookup_start(struct lookup *lookup, const char *name)
 {
 	if (lookup->running)
 		return;
+	if (lookup->addresses && strcmp(name, lookup->name) != 0) {
+		freeaddrinfo(lookup->addresses);
+		lookup->addresses = NULL;
+	}
+	snprintf(lookup->name, sizeof(lookup->name), "%s", name);
 	lookup->running = pthread_create(&lookup->thread, NULL, resolve, lookup) == 0;
 	if (!lookup->running)
 		lookup->error = EAI_MEMORY;
 }
 
-bool lookup_next_address(struct lookup *lookup, char address[NI_MAXHOST])
+bool lookup_next_address(struct lookup *lookup, const char *name, char address[REDIS_HOST_BYTES])
 {
 	const struct addrinfo *chosen = lookup->addresses;
 	unsigned count = 0;
 
 	for (const struct addrinfo *each = chosen; each; each = each->ai_next)
 		count++;
-	if (count == 0)
+	if (count == 0 || strcmp(name, lookup->name) != 0)
 		return false;
 	for (unsigned skipped = lookup->turn++ % count; skipped > 0; skipped--)
 		chosen = chosen->ai_next;
-	return getnameinfo(chosen->ai_addr, chosen->ai_addrlen, address, NI_MAXHOST, NULL, 0,
+	return getnameinfo(chosen->ai_addr, chosen->ai_addrlen, address, REDIS_HOST_BYTES, NULL, 0,
 			   NI_NUMERICHOST) == 0;
 }

@@ -31,7 +31,7 @@ bool mirror_describe_bad_members(const struct mirror *mirror, char text[REDIS_PR
 {
 	snprintf(text, REDIS_PROBLEM_BYTES, "%s: skipped %zu, such as \"%s\"; a member must be %s",
 		 mirror->key, mirror->notes.bad_members, mirror->notes.first_bad_member,
-		 mirror->list->id == LIST_SOLD_OUT ? "1 to 255 bytes" : "one address or CIDR");
+		 list_holds_prefixes(mirror->list->id) ? "one address or CIDR" : "1 to 255 bytes");
 	return mirror->notes.bad_members > 0;
 }
 
@@ -47,7 +47,7 @@ static bool is_plainly_spelled(const struct mirror *mirror, struct span member, 
 /* Empty for a bad member. An address's key lies in `prefix`. */
 static struct span key_of(const struct mirror *mirror, struct span member, struct prefix *prefix)
 {
-	if (mirror->list->id == LIST_SOLD_OUT)
+	if (!list_holds_prefixes(mirror->list->id))
 		return member.length <= POLICY_MAX_ITEM_BYTES ? member : SPAN("");
 	return list_entry_parse(member, prefix) ? prefix_key(prefix) : SPAN("");
 }
@@ -55,7 +55,7 @@ static struct span key_of(const struct mirror *mirror, struct span member, struc
 struct span mirror_member_of(const struct mirror *mirror, struct span key,
 			     char text[ADDRESS_TEXT_BYTES])
 {
-	if (mirror->list->id == LIST_SOLD_OUT)
+	if (!list_holds_prefixes(mirror->list->id))
 		return key;
 
 	struct prefix prefix = key_prefix(key);
@@ -69,7 +69,8 @@ static void read_member(struct mirror *mirror, struct span member, struct span k
 
 	if (key.length) {
 		list_scan_found(mirror->list, mirror->origin, key, until_ms);
-		if (mirror->list->id != LIST_SOLD_OUT && !is_plainly_spelled(mirror, member, key))
+		if (list_holds_prefixes(mirror->list->id) &&
+		    !is_plainly_spelled(mirror, member, key))
 			evbuffer_add(notes->odd_spellings, member.data, member.length + 1);
 	} else if (notes->bad_members++ == 0) {
 		text_printable(member, notes->first_bad_member, sizeof(notes->first_bad_member));
@@ -145,20 +146,6 @@ static void read_page(struct mirror *mirror, const redisReply *page)
 	mirror->last_page_ms = monotonic_ms();
 }
 
-static bool is_page(const redisReply *reply)
-{
-	for (size_t i = 0; i < reply->elements; i++)
-		if (reply->element[i]->type != REDIS_REPLY_STRING)
-			return false;
-	return reply->type == REDIS_REPLY_ARRAY;
-}
-
-static bool is_scan_reply(const redisReply *reply)
-{
-	return reply->type == REDIS_REPLY_ARRAY && reply->elements == 2 &&
-	       reply->element[0]->type == REDIS_REPLY_STRING && is_page(reply->element[1]);
-}
-
 /* Going by the last scan: flags that need several pages, but not too many for one reply. */
 static bool is_read_whole(const struct mirror *mirror)
 {
@@ -221,7 +208,11 @@ static void on_page(redisAsyncContext *context, void *answer, void *owner)
 
 	if (!connection_heard(context, reply))
 		return;
-	if (!is_scan_reply(reply)) {
+	if (reply_is_error(reply, "ASK ")) {
+		mirror->connection->role->moved(mirror->connection, reply);
+		return;
+	}
+	if (!reply_is_scan_page(reply)) {
 		mirror_note_problem(mirror, mirror->read_problem, "read", reply);
 		mirror->scanning = false;
 		mirror->stale = true;
@@ -239,8 +230,9 @@ static void request_page(struct mirror *mirror, const char *cursor)
 {
 	/* A demoted master empties itself before it copies the new one. */
 	connection_require_master(mirror->connection);
-	redisAsyncCommand(mirror->connection->context, on_page, mirror, "%s %s %s COUNT %d",
-			  mirror->origin == ORIGIN_BAN ? "ZSCAN" : "SSCAN", mirror->key, cursor,
+	redisAsyncCommand(connection_for_key(mirror->connection), on_page, mirror,
+			  "%s %s %s COUNT %d", mirror->origin == ORIGIN_BAN ? "ZSCAN" : "SSCAN",
+			  mirror->key, cursor,
 			  mirror->list->id == LIST_SOLD_OUT ? FLAG_PAGE_MEMBERS : PAGE_MEMBERS);
 }
 
@@ -250,7 +242,7 @@ static void on_whole_set(redisAsyncContext *context, void *answer, void *mirror)
 
 	if (!connection_heard(context, reply))
 		return;
-	if (is_page(reply) && reply->elements < WHOLE_READ_MEMBERS) {
+	if (reply_is_texts(reply) && reply->elements < WHOLE_READ_MEMBERS) {
 		read_page(mirror, reply);
 		begin_sweep(mirror);
 	} else {
@@ -262,8 +254,8 @@ static void on_whole_set(redisAsyncContext *context, void *answer, void *mirror)
 static void request_whole_set(struct mirror *mirror)
 {
 	connection_require_master(mirror->connection);
-	redisAsyncCommand(mirror->connection->context, on_whole_set, mirror, "SRANDMEMBER %s %d",
-			  mirror->key, WHOLE_READ_MEMBERS);
+	redisAsyncCommand(connection_for_key(mirror->connection), on_whole_set, mirror,
+			  "SRANDMEMBER %s %d", mirror->key, WHOLE_READ_MEMBERS);
 }
 
 static void begin_scan(struct mirror *mirror)

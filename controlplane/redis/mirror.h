@@ -41,10 +41,10 @@ struct mirror {
 	char *key;
 	struct list *list;
 	enum origin origin;
-	struct connection *connection;
 	void (*progressed)(void *context); /* after a scan or a write has succeeded */
 	void *context;
 
+	struct connection *connection; /* its station's */
 	struct stream stream;
 	struct restore restore;
 
@@ -70,6 +70,11 @@ struct mirror {
 	struct event *write_timer;
 	char write_problem[REDIS_PROBLEM_BYTES];
 };
+
+static inline const char *mirror_size_command(const struct mirror *mirror)
+{
+	return mirror->origin == ORIGIN_BAN ? "ZCARD" : "SCARD";
+}
 
 /* mirror.c. The caller has set the fields up to `context`, and the stream's key. */
 void mirror_start(struct mirror *mirror, struct event_base *loop);

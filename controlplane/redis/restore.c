@@ -67,8 +67,8 @@ static void write_page(struct mirror *mirror)
 	struct page page;
 
 	if (fill_page(mirror, &page)) {
-		redisAsyncCommandArgv(mirror->connection->context, on_page_written, mirror,
-				      page.count, page.words, page.lengths);
+		redisAsyncCommandArgv(connection_for_key(mirror->connection), on_page_written,
+				      mirror, page.count, page.words, page.lengths);
 		return;
 	}
 	restore_end(mirror);

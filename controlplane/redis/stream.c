@@ -130,17 +130,17 @@ static void on_size_before_scan(redisAsyncContext *context, void *answer, void *
 static void request(struct mirror *mirror, redisCallbackFn *take_records,
 		    redisCallbackFn *take_size)
 {
-	redisAsyncContext *context = mirror->connection->context;
 	const struct stream *stream = &mirror->stream;
 	char oldest[48] = "-";
 
 	if (stream->has_position)
 		snprintf(oldest, sizeof(oldest), "%" PRIu64 "-%" PRIu64, stream->position.ms,
 			 stream->position.sequence);
-	redisAsyncCommand(context, take_records, mirror, "XREVRANGE %s + %s COUNT %d", stream->key,
-			  oldest, stream->has_position ? RECORDS_KEPT : 1);
-	redisAsyncCommand(context, take_size, mirror, "%s %s",
-			  mirror->origin == ORIGIN_BAN ? "ZCARD" : "SCARD", mirror->key);
+	redisAsyncCommand(connection_for_key(mirror->connection), take_records, mirror,
+			  "XREVRANGE %s + %s COUNT %d", stream->key, oldest,
+			  stream->has_position ? RECORDS_KEPT : 1);
+	redisAsyncCommand(connection_for_key(mirror->connection), take_size, mirror, "%s %s",
+			  mirror_size_command(mirror), mirror->key);
 }
 
 void stream_follow(struct mirror *mirror)
@@ -153,6 +153,7 @@ void stream_follow(struct mirror *mirror)
 
 void stream_catch_up(struct mirror *mirror)
 {
-	if (!mirror->stream.forbidden)
+	/* Its records may be on the server that the key has left. */
+	if (!mirror->stream.forbidden && !mirror->connection->is_asking)
 		request(mirror, on_records_before_scan, on_size_before_scan);
 }

@@ -1,12 +1,12 @@
 #include "controlplane/redis/sync.h"
 
-#include "controlplane/redis/lineage.h"
+#include "common/rule_uses.h"
+#include "controlplane/redis/family.h"
+#include "controlplane/redis/station.h"
 #include "controlplane/text.h"
 
 #define FIRST_LOAD_PATIENCE_MS 2000
-#define OUTAGE_LOG_MS 10000 /* between two causes of one outage */
-#define STREAM_POLL_MS 25
-#define POLLED_STREAM_MEMBERS 10000
+#define LOOK_MS 100
 
 static const struct {
 	const char *name;
@@ -17,219 +17,67 @@ static const struct {
 	{"allowlist", LIST_ALLOWLIST, ORIGIN_SET},
 	{"blacklist", LIST_BLACKLIST, ORIGIN_SET},
 	{"bans", LIST_BLACKLIST, ORIGIN_BAN},
+	{"blocked_users", LIST_BLOCKED_USERS, ORIGIN_SET},
+	{"user_bans", LIST_BLOCKED_USERS, ORIGIN_BAN},
 };
 
 struct redis_sync {
-	struct connection worker;
-	struct connection tracker;
-	struct mirror mirrors[ARRAY_LENGTH(keys)];
-	struct lineage lineage;
+	const struct config *config;
 	void (*progressed)(void *context);
 	void *context;
-	bool tracking;
-	struct event *poll_timer;
-	int64_t read_ms;                      /* when every key was last known to have been read */
-	char outage[2 * REDIS_PROBLEM_BYTES]; /* empty while connected */
-	char logged_cause[REDIS_PROBLEM_BYTES];
-	int64_t logged_ms;
+	struct atlas atlas;
+	struct masters masters;
+	struct mirror mirrors[ARRAY_LENGTH(keys)];
+	struct station stations[ARRAY_LENGTH(keys)];
+	size_t station_count;
+	struct family families[LIST_COUNT - LIST_RESERVED];
+	int64_t read_ms; /* when every key was last known to have been read */
 };
 
-#define FOR_EACH_MIRROR(mirror, sync)                                    \
-	for (__typeof__ (&(sync)->mirrors[0])(mirror) = (sync)->mirrors; \
-	     (mirror) < (sync)->mirrors + ARRAY_LENGTH(keys); (mirror)++)
+#define FOR_EACH_OF(each, array, count) \
+	for (__typeof__ (&(array)[0])(each) = (array); (each) < (array) + (count); (each)++)
+#define FOR_EACH_MIRROR(mirror, sync) FOR_EACH_OF(mirror, (sync)->mirrors, ARRAY_LENGTH(keys))
+#define FOR_EACH_STATION(station, sync) \
+	FOR_EACH_OF(station, (sync)->stations, (sync)->station_count)
+#define FOR_EACH_FAMILY(family, sync) \
+	FOR_EACH_OF(family, (sync)->families, ARRAY_LENGTH((sync)->families))
+
+/* Finding a family's keys takes a scan over all of the shop's, so none is followed in vain. */
+static bool is_wanted(const struct redis_sync *sync, const struct family *family)
+{
+	if (family->list->id == LIST_RESERVED)
+		return policy_uses_reservations(sync->config->policy);
+	if (family->list->id == LIST_BOUGHT)
+		return policy_uses_purchases(sync->config->policy);
+	return family->template->count > 0;
+}
 
 static bool has_read_all(const struct redis_sync *sync)
 {
 	FOR_EACH_MIRROR (mirror, sync)
 		if (!mirror->loaded || mirror->read_problem[0] || mirror->restore.due)
 			return false;
+	FOR_EACH_FAMILY(family, sync)
+	if (family->is_active ? !family_is_current(family) : is_wanted(sync, family))
+		return false;
 	return true;
 }
 
 static int64_t last_read_ms(const struct redis_sync *sync)
 {
-	return has_read_all(sync) ? sync->worker.heard_ms : sync->read_ms;
-}
+	int64_t heard_ms = INT64_MAX;
 
-static void worker_heartbeat(struct connection *worker)
-{
-	struct redis_sync *sync = CONTAINER_OF(worker, struct redis_sync, worker);
-
-	sync->read_ms = last_read_ms(sync);
-	connection_require_master(worker);
-	lineage_renew(&sync->lineage);
-	connection_ping(worker);
-}
-
-static void worker_opened(struct connection *worker)
-{
-	struct redis_sync *sync = CONTAINER_OF(worker, struct redis_sync, worker);
-
-	if (sync->outage[0])
-		log_info("connected to Redis");
-	sync->outage[0] = '\0';
-	connection_hurry(&sync->tracker);
-	lineage_ask(&sync->lineage);
-}
-
-static void worker_lost(struct connection *worker)
-{
-	struct redis_sync *sync = CONTAINER_OF(worker, struct redis_sync, worker);
-	bool is_news = !sync->outage[0] || (strcmp(sync->logged_cause, worker->problem) != 0 &&
-					    monotonic_ms() - sync->logged_ms >= OUTAGE_LOG_MS);
-	char port[sizeof(" port 65535")] = "";
-
-	sync->read_ms = last_read_ms(sync);
-	if (worker->config->port)
-		snprintf(port, sizeof(port), " port %u", worker->config->port);
-	snprintf(sync->outage, sizeof(sync->outage),
-		 "no connection to Redis at %.255s%s: %s; the lists stay as they are; check Redis "
-		 "and redis.url",
-		 worker->config->host, port, worker->problem);
-	if (is_news) {
-		log_warning("%s", sync->outage);
-		memcpy(sync->logged_cause, worker->problem, sizeof(sync->logged_cause));
-		sync->logged_ms = monotonic_ms();
-	}
-	/* The next attempt may reach another server. */
-	connection_drop(&sync->tracker, "its leader is lost");
-	lineage_connection_lost(&sync->lineage);
-	FOR_EACH_MIRROR (mirror, sync)
-		mirror_connection_lost(mirror);
-}
-
-/* Either way the keys are read again, since a change may have gone unreported in between. */
-static void set_tracking(struct connection *tracker, bool tracking)
-{
-	struct redis_sync *sync = CONTAINER_OF(tracker, struct redis_sync, tracker);
-
-	if (sync->tracking == tracking)
-		return;
-	sync->tracking = tracking;
-	timer_start(sync->poll_timer, STREAM_POLL_MS);
-	FOR_EACH_MIRROR (mirror, sync) {
-		mirror->tracked = tracking;
-		mirror_refresh(mirror);
-	}
-}
-
-/* Without tracking, this keeps other boxes' changes from waiting for a long set's next scan. */
-static void poll_streams(struct redis_sync *sync)
-{
-	if (sync->tracking)
-		return;
-	FOR_EACH_MIRROR (mirror, sync)
-		if (mirror->stream.has_position && mirror->notes.members > POLLED_STREAM_MEMBERS)
-			stream_follow(mirror);
-	timer_start(sync->poll_timer, STREAM_POLL_MS);
-}
-TIMER_CALLBACK(on_poll_timer, poll_streams)
-
-static bool names_key(const redisReply *changed, const char *key)
-{
-	for (size_t i = 0; i < changed->elements; i++)
-		if (changed->element[i]->str && strcmp(changed->element[i]->str, key) == 0)
-			return true;
-	return false;
-}
-
-static void take_notice(struct mirror *mirror, const redisReply *changed)
-{
-	bool is_flush = changed->type != REDIS_REPLY_ARRAY;
-	bool is_recorded = !is_flush && names_key(changed, mirror->stream.key);
-	/* Plain writes that keep the size can hide behind a record: too great a risk for flags. */
-	bool record_suffices = is_recorded && mirror->list->id != LIST_SOLD_OUT;
-
-	if (is_recorded)
-		stream_follow(mirror);
-	if (is_flush || (names_key(changed, mirror->key) && !record_suffices))
-		mirror_refresh(mirror);
-}
-
-static void on_notice(redisAsyncContext *context, void *answer, void *unused)
-{
-	struct connection *tracker = connection_heard(context, answer);
-	const redisReply *reply = answer;
-
-	(void)unused;
-	if (!tracker || reply->type != REDIS_REPLY_ARRAY || reply->elements != 3)
-		return;
-	if (reply->element[2]->type == REDIS_REPLY_INTEGER) {
-		set_tracking(tracker, true); /* the subscription is confirmed */
-		return;
-	}
-
-	struct redis_sync *sync = CONTAINER_OF(tracker, struct redis_sync, tracker);
-	FOR_EACH_MIRROR (mirror, sync)
-		take_notice(mirror, reply->element[2]);
-}
-
-static void subscribe(struct connection *tracker)
-{
-	redisAsyncCommand(tracker->context, on_notice, NULL, "SUBSCRIBE __redis__:invalidate");
-}
-
-/* hiredis never reports the answer to a PING on a subscribed connection. */
-static void tracker_heartbeat(struct connection *tracker)
-{
-	if (CONTAINER_OF(tracker, struct redis_sync, tracker)->tracking)
-		subscribe(tracker);
-}
-
-static void on_tracking(redisAsyncContext *context, void *answer, void *unused)
-{
-	struct connection *tracker = connection_heard(context, answer);
-	const redisReply *reply = answer;
-
-	(void)unused;
-	if (tracker && reply->type == REDIS_REPLY_STATUS)
-		subscribe(tracker);
-	else if (tracker)
-		connection_drop(tracker, "CLIENT TRACKING is refused");
-}
-
-/* Redirected to itself, so that one socket's health covers the tracking and the subscription. */
-static void on_client_id(redisAsyncContext *context, void *answer, void *unused)
-{
-	struct connection *tracker = connection_heard(context, answer);
-	const redisReply *reply = answer;
-
-	(void)unused;
-	if (!tracker)
-		return;
-	if (reply->type != REDIS_REPLY_INTEGER) {
-		connection_drop(tracker, "CLIENT ID is refused");
-		return;
-	}
-
-	char id[24];
-	const char *words[6 + 2 * ARRAY_LENGTH(keys)] = {"CLIENT",   "TRACKING", "on",
-							 "REDIRECT", id,         "BCAST"};
-	int count = 6;
-
-	snprintf(id, sizeof(id), "%lld", reply->integer);
-	FOR_EACH_MIRROR (mirror, CONTAINER_OF(tracker, struct redis_sync, tracker)) {
-		words[count++] = "PREFIX";
-		words[count++] = mirror->key;
-	}
-	redisAsyncCommandArgv(context, on_tracking, NULL, count, words, NULL);
-}
-
-static void tracker_opened(struct connection *tracker)
-{
-	redisAsyncCommand(tracker->context, on_client_id, NULL, "CLIENT ID");
-}
-
-static void tracker_lost(struct connection *tracker)
-{
-	set_tracking(tracker, false);
+	FOR_EACH_STATION(station, sync)
+	heard_ms = MIN(heard_ms, station->worker.heard_ms);
+	return has_read_all(sync) ? heard_ms : sync->read_ms;
 }
 
 static void on_progress(void *context)
 {
 	struct redis_sync *sync = context;
 
-	lineage_advance(&sync->lineage);
+	FOR_EACH_STATION(station, sync)
+	lineage_advance(&station->lineage);
 	sync->progressed(sync->context);
 }
 
@@ -240,41 +88,143 @@ static char *joined(const char *start, const char *end)
 	return must_have(asprintf(&text, "%s%s", start, end) < 0 ? NULL : text);
 }
 
-struct redis_sync *redis_sync_create(struct event_base *loop, const struct redis_config *config,
-				     struct list lists[LIST_COUNT],
-				     void (*progressed)(void *context), void *context)
+/* A name that starts like the key's, and is in its hash slot. */
+static char *name_beside(const char *key, const char *suffix)
 {
-	static const struct connection_role worker = {worker_opened, worker_lost, worker_heartbeat,
-						      .retry_ms = 100};
-	static const struct connection_role tracker = {tracker_opened, tracker_lost,
-						       tracker_heartbeat, .retry_ms = 5000};
-	struct redis_sync *sync = NEW(struct redis_sync);
+	char *text;
 
-	sync->progressed = progressed;
-	sync->context = context;
-	sync->read_ms = monotonic_ms();
+	if (slot_tag_of(span_of(key)).length < strlen(key))
+		return joined(key, suffix);
+	return must_have(asprintf(&text, "%s%s{%s}", key, suffix, key) < 0 ? NULL : text);
+}
+
+static void spread_over_cluster(struct redis_sync *sync)
+{
+	while (sync->station_count < ARRAY_LENGTH(keys))
+		station_start(&sync->stations[sync->station_count++], &sync->atlas);
 	for (size_t i = 0; i < ARRAY_LENGTH(keys); i++) {
-		char *key = joined(config->prefix, keys[i].name);
+		struct mirror *mirror = &sync->mirrors[i];
+
+		station_serve(&sync->stations[i], mirror, 1, name_beside(mirror->key, ":servers"));
+		free(mirror->stream.key);
+		mirror->stream.key = name_beside(mirror->key, STREAM_SUFFIX);
+	}
+}
+
+static void follow_atlas(struct redis_sync *sync)
+{
+	if (sync->atlas.setup.topology == REDIS_CLUSTER && sync->station_count == 1)
+		spread_over_cluster(sync);
+	FOR_EACH_STATION(station, sync)
+	station_aim(station);
+	masters_aim(&sync->masters);
+}
+TIMER_CALLBACK(on_atlas_changed, follow_atlas)
+
+static void on_masters_changed(void *context, bool is_new_connection)
+{
+	FOR_EACH_FAMILY(family, (struct redis_sync *)context)
+	family_refresh(family, is_new_connection);
+}
+
+static void on_notice(void *context, const redisReply *changed)
+{
+	FOR_EACH_FAMILY(family, (struct redis_sync *)context)
+	family_take_notice(family, changed);
+}
+
+static void track_families(struct redis_sync *sync)
+{
+	const char *prefixes[ARRAY_LENGTH(sync->families)];
+	unsigned count = 0;
+
+	FOR_EACH_FAMILY(family, sync)
+	if (family->template->count > 0)
+		prefixes[count++] = family->prefix;
+	masters_track(&sync->masters, prefixes, count);
+}
+
+void redis_sync_follow_policy(struct redis_sync *sync)
+{
+	FOR_EACH_FAMILY(family, sync)
+	{
+		if (!family->is_active && is_wanted(sync, family)) {
+			track_families(sync);
+			family_activate(family);
+		}
+	}
+}
+
+static void note_age(struct redis_sync *sync)
+{
+	sync->read_ms = last_read_ms(sync);
+}
+TIMER_CALLBACK(on_look_timer, note_age)
+
+void redis_sync_adopt_saved(struct redis_sync *sync)
+{
+	FOR_EACH_FAMILY(family, sync)
+	family_adopt(family, is_wanted(sync, family));
+	redis_sync_follow_policy(sync);
+}
+
+static void create_mirrors(struct redis_sync *sync, struct list lists[LIST_COUNT])
+{
+	const char *prefix = sync->config->redis.prefix;
+
+	for (size_t i = 0; i < ARRAY_LENGTH(keys); i++) {
+		char *key = joined(prefix, keys[i].name);
 
 		sync->mirrors[i] = (struct mirror){
 			.key = key,
 			.list = &lists[keys[i].list],
 			.origin = keys[i].origin,
-			.connection = &sync->worker,
 			.progressed = on_progress,
 			.context = sync,
 			.stream.key = joined(key, STREAM_SUFFIX),
 		};
-		mirror_start(&sync->mirrors[i], loop);
+		mirror_start(&sync->mirrors[i], sync->atlas.setup.loop);
 	}
-	sync->lineage = (struct lineage){joined(config->prefix, "servers"), &sync->worker,
-					 sync->mirrors, .mirror_count = ARRAY_LENGTH(keys)};
-	lineage_start(&sync->lineage, loop);
-	sync->poll_timer = must_have(evtimer_new(loop, on_poll_timer, sync));
-	timer_start(sync->poll_timer, STREAM_POLL_MS);
-	connection_init(&sync->worker, loop, config, &worker, NULL);
-	connection_init(&sync->tracker, loop, config, &tracker, &sync->worker);
+	station_start(&sync->stations[sync->station_count++], &sync->atlas);
+	station_serve(sync->stations, sync->mirrors, ARRAY_LENGTH(keys), joined(prefix, "servers"));
+}
+
+static void create_family(struct redis_sync *sync, struct list *list,
+			  const struct family_kind *kind, const struct key_template *template)
+{
+	struct family *family = &sync->families[list->id - LIST_RESERVED];
+
+	*family =
+		(struct family){kind, template, list, &sync->masters, on_progress, .context = sync};
+	family_init(family);
+}
+
+struct redis_sync *redis_sync_create(struct event_base *loop, const struct config *config,
+				     struct list lists[LIST_COUNT],
+				     void (*progressed)(void *context), void *context)
+{
+	const struct redis_config *redis = &config->redis;
+	struct redis_sync *sync = NEW(struct redis_sync);
+
+	sync->config = config;
+	sync->progressed = progressed;
+	sync->context = context;
+	sync->read_ms = monotonic_ms();
+	atlas_start(&sync->atlas, loop, redis, on_atlas_changed, sync);
+	sync->masters =
+		(struct masters){&sync->atlas, on_masters_changed, on_notice, .context = sync};
+	create_mirrors(sync, lists);
+	create_family(sync, &lists[LIST_RESERVED], &user_set_kind, &redis->reserved_key);
+	create_family(sync, &lists[LIST_BOUGHT], &user_set_kind, &redis->bought_key);
+	create_family(sync, &lists[LIST_STOCK], &stock_kind, &redis->stock_key);
+	timer_start(must_have(event_new(loop, -1, EV_PERSIST, on_look_timer, sync)), LOOK_MS);
 	return sync;
+}
+
+bool redis_sync_ask(struct redis_sync *sync, struct span key, const struct span *words,
+		    size_t count, redis_reply_handler *handler, void *context)
+{
+	return masters_ask(&sync->masters, key, words, count, handler, context);
 }
 
 void redis_sync_write(struct redis_sync *sync, const struct change *change)
@@ -304,9 +254,9 @@ void redis_sync_visit_pending(const struct redis_sync *sync, enum list_id list,
 				visit(context, &write->change, mirror->origin);
 }
 
-bool redis_sync_has_room(const struct redis_sync *sync)
+size_t redis_sync_room(const struct redis_sync *sync)
 {
-	return redis_sync_pending_writes(sync) < MIRROR_MAX_WRITES;
+	return MIRROR_MAX_WRITES - MIN(redis_sync_pending_writes(sync), MIRROR_MAX_WRITES);
 }
 
 bool redis_sync_has_loaded(const struct redis_sync *sync, enum list_id list)
@@ -314,26 +264,36 @@ bool redis_sync_has_loaded(const struct redis_sync *sync, enum list_id list)
 	FOR_EACH_MIRROR (mirror, sync)
 		if (mirror->list->id == list && !mirror->was_ever_loaded)
 			return false;
-	return true;
+	return !list_is_per_item(list) || family_has_loaded(&sync->families[list - LIST_RESERVED]);
 }
 
 bool redis_sync_is_loading(const struct redis_sync *sync)
 {
+	int64_t stalled_ms = monotonic_ms() - FIRST_LOAD_PATIENCE_MS;
+
 	FOR_EACH_MIRROR (mirror, sync)
-		if (!mirror->was_ever_loaded &&
-		    monotonic_ms() - mirror->last_page_ms < FIRST_LOAD_PATIENCE_MS)
+		if (!mirror->was_ever_loaded && mirror->last_page_ms > stalled_ms)
 			return true;
+	FOR_EACH_FAMILY(family, sync)
+	if (!family_has_loaded(family) && family->progressed_ms > stalled_ms)
+		return true;
 	return false;
 }
 
 bool redis_sync_is_connected(const struct redis_sync *sync)
 {
-	return sync->worker.open;
+	FOR_EACH_STATION(station, sync)
+	if (station->worker.open)
+		return true;
+	return false;
 }
 
 bool redis_sync_is_tracking(const struct redis_sync *sync)
 {
-	return sync->tracking;
+	FOR_EACH_STATION(station, sync)
+	if (!station->tracker.is_on)
+		return false;
+	return !sync->masters.prefix_count || masters_are_tracked(&sync->masters);
 }
 
 bool redis_sync_is_current(const struct redis_sync *sync)
@@ -346,18 +306,59 @@ int64_t redis_sync_age_ms(const struct redis_sync *sync)
 	return monotonic_ms() - last_read_ms(sync);
 }
 
+const char *redis_sync_topology(const struct redis_sync *sync)
+{
+	static const char *const names[] = {[REDIS_SINGLE] = "single",
+					    [REDIS_SENTINEL] = "sentinel",
+					    [REDIS_CLUSTER] = "cluster"};
+
+	return names[sync->atlas.setup.topology];
+}
+
+json_t *redis_sync_describe_masters(const struct redis_sync *sync)
+{
+	json_t *masters = json_array();
+
+	for (uint16_t i = 0; i < sync->masters.count; i++) {
+		const struct master *master = sync->masters.each[i];
+		const struct redis_address *address = &master->worker.target;
+
+		if (master_is_in_use(master))
+			json_array_append_new(masters, json_pack("{so si sb}", "host",
+								 text_json(span_of(address->host)),
+								 "port", address->port, "connected",
+								 master->is_ready));
+	}
+	return masters;
+}
+
+/* Several connections can have the same trouble. */
 static void add_warning(json_t *warnings, const char *text)
 {
-	if (*text)
-		json_array_append_new(warnings, text_json(span_of(text)));
+	json_t *warning = text_json(span_of(text));
+	bool is_news = *text;
+
+	for (size_t i = 0; i < json_array_size(warnings); i++)
+		is_news &= !json_equal(warning, json_array_get(warnings, i));
+	if (is_news)
+		json_array_append(warnings, warning);
+	json_decref(warning);
 }
 
 void redis_sync_add_warnings(const struct redis_sync *sync, json_t *warnings)
 {
-	char text[REDIS_PROBLEM_BYTES];
+	char text[REDIS_OUTAGE_BYTES];
 
-	add_warning(warnings, sync->outage);
-	add_warning(warnings, sync->lineage.problem);
+	add_warning(warnings, sync->atlas.problem);
+	for (uint16_t i = 0; i < sync->masters.count; i++)
+		if (connection_describe_outage(&sync->masters.each[i]->worker, text))
+			add_warning(warnings, text);
+	FOR_EACH_STATION(station, sync)
+	{
+		if (connection_describe_outage(&station->worker, text))
+			add_warning(warnings, text);
+		add_warning(warnings, station->lineage.problem);
+	}
 	FOR_EACH_MIRROR (mirror, sync) {
 		add_warning(warnings, mirror->read_problem);
 		add_warning(warnings, mirror->write_problem);
@@ -366,4 +367,6 @@ void redis_sync_add_warnings(const struct redis_sync *sync, json_t *warnings)
 		if (mirror_describe_bad_members(mirror, text))
 			add_warning(warnings, text);
 	}
+	FOR_EACH_FAMILY(family, sync)
+	family_add_warnings(family, sync->config->policy, warnings);
 }

@@ -1,7 +1,6 @@
 /*
- * Keeps the lists equal to their Redis keys, and writes the CLI's changes back. One connection
- * scans and writes. Another hears from Redis which key has changed; without it, the keys are
- * polled.
+ * Keeps the lists equal to their Redis keys, and writes this box's changes back, under any topology
+ * (atlas.h). Rushgate's own keys are mirrored (station.h), and the shop's are read (family.h).
  */
 #pragma once
 
@@ -9,18 +8,31 @@
 
 #include "controlplane/config/config.h"
 #include "controlplane/lists/change.h"
-#include "controlplane/system.h"
+#include "controlplane/redis/masters.h"
 
 struct redis_sync;
 
 /* `progressed` is called after each whole scan and each confirmed write. */
-struct redis_sync *redis_sync_create(struct event_base *loop, const struct redis_config *config,
+struct redis_sync *redis_sync_create(struct event_base *loop, const struct config *config,
 				     struct list lists[LIST_COUNT],
 				     void (*progressed)(void *context), void *context);
 
+/* Call it once the saved state is on the lists, before the loop runs. */
+void redis_sync_adopt_saved(struct redis_sync *sync);
+/* Call it now and then: a reloaded policy may need keys that the last one did not. */
+void redis_sync_follow_policy(struct redis_sync *sync);
+
+/*
+ * Runs a command on the master that has `key`, and never twice. A script's other keys must be in
+ * that key's hash slot. False, with no call of the handler, while that master is not connected.
+ */
+bool redis_sync_ask(struct redis_sync *sync, struct span key, const struct span *words,
+		    size_t count, redis_reply_handler *handler, void *context);
+
 /* For a change that the lists already have. It is written at once, or when Redis is back. */
 void redis_sync_write(struct redis_sync *sync, const struct change *change);
-bool redis_sync_has_room(const struct redis_sync *sync);
+/* How many more may wait. */
+size_t redis_sync_room(const struct redis_sync *sync);
 size_t redis_sync_pending_writes(const struct redis_sync *sync);
 
 /* The list's unconfirmed changes, each for one origin, and oldest first within an origin. */
@@ -38,4 +50,6 @@ bool redis_sync_is_tracking(const struct redis_sync *sync);
 bool redis_sync_is_current(const struct redis_sync *sync);
 /* Since Redis last answered with every key read, or else since the start. */
 int64_t redis_sync_age_ms(const struct redis_sync *sync);
+const char *redis_sync_topology(const struct redis_sync *sync);
+json_t *redis_sync_describe_masters(const struct redis_sync *sync);
 void redis_sync_add_warnings(const struct redis_sync *sync, json_t *warnings);

@@ -93,7 +93,6 @@ static void on_written_by_script(redisAsyncContext *context, void *answer, void 
 static void send_oldest(struct mirror *mirror, bool by_script)
 {
 	const struct change *change = &STAILQ_FIRST(&mirror->writes)->change;
-	redisAsyncContext *context = mirror->connection->context;
 	char address[ADDRESS_TEXT_BYTES], until[SCORE_TEXT_BYTES], long_ago[SCORE_TEXT_BYTES];
 	struct command command = {.count = 0};
 
@@ -106,8 +105,8 @@ static void send_oldest(struct mirror *mirror, bool by_script)
 		for (size_t i = 0; i < ARRAY_LENGTH(start); i++)
 			add_word(&command, span_of(start[i]));
 	} else if (change->kind == CHANGE_BAN) {
-		redisAsyncCommand(context, NULL, NULL, "ZREMRANGEBYSCORE %s -inf %s", mirror->key,
-				  long_ago);
+		redisAsyncCommand(connection_for_key(mirror->connection), NULL, NULL,
+				  "ZREMRANGEBYSCORE %s -inf %s", mirror->key, long_ago);
 	}
 	add_word(&command, span_of(verb_of(mirror, change)));
 	if (!by_script)
@@ -119,8 +118,9 @@ static void send_oldest(struct mirror *mirror, bool by_script)
 	add_word(&command, mirror_member_of(mirror, change_key(change), address));
 	if (change->kind == CHANGE_REMOVE)
 		add_spellings(&command, mirror, change_key(change));
-	redisAsyncCommandArgv(context, by_script ? on_written_by_script : on_written_plainly,
-			      mirror, command.count, command.words, command.lengths);
+	redisAsyncCommandArgv(connection_for_key(mirror->connection),
+			      by_script ? on_written_by_script : on_written_plainly, mirror,
+			      command.count, command.words, command.lengths);
 }
 
 /* One at a time, so that a failed write is not overtaken; after a scan, to know the spellings. */
@@ -130,7 +130,7 @@ void writes_resume(struct mirror *mirror)
 	    evtimer_pending(mirror->write_timer, NULL))
 		return;
 	mirror->writing = true;
-	send_oldest(mirror, true);
+	send_oldest(mirror, !mirror->connection->is_asking);
 }
 TIMER_CALLBACK(on_timer, writes_resume)
 

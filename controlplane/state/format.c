@@ -12,7 +12,7 @@
 #define TIME_BYTES 8
 #define IPV4_BYTES 4
 #define IPV6_BYTES 16
-#define MOST_RECORD_BYTES (1 + LENGTH_BYTES + TIME_BYTES + POLICY_MAX_ITEM_BYTES)
+#define MOST_RECORD_BYTES (1 + LENGTH_BYTES + TIME_BYTES + MAX(LIST_MAX_KEY_BYTES, LIST_MEMO_BYTES))
 
 /* These numbers are on disk. */
 enum record_type {
@@ -23,11 +23,18 @@ enum record_type {
 	RECORD_UNWRITTEN_MEMBER = 5,
 	RECORD_UNWRITTEN_BAN = 6,
 	RECORD_UNWRITTEN_REMOVAL = 7,
+	RECORD_BAN_MEMO = 8,
+	RECORD_UNITS = 9, /* the number lies where a ban's end does */
 };
 
-static bool holds_prefixes(enum list_id list)
+static bool has_number(enum record_type type)
 {
-	return list == LIST_BLACKLIST || list == LIST_ALLOWLIST;
+	return type == RECORD_BAN || type == RECORD_UNWRITTEN_BAN || type == RECORD_UNITS;
+}
+
+static bool is_unwritten_record(enum record_type type)
+{
+	return type >= RECORD_UNWRITTEN_MEMBER && type <= RECORD_UNWRITTEN_REMOVAL;
 }
 
 static uint8_t *put_number(uint8_t *out, uint64_t number, unsigned bytes)
@@ -49,7 +56,7 @@ static uint8_t *make_room(struct state_image *image)
 static void add_record(struct state_image *image, enum record_type type, int64_t until_ms,
 		       struct span text)
 {
-	unsigned time_bytes = type == RECORD_BAN || type == RECORD_UNWRITTEN_BAN ? TIME_BYTES : 0;
+	unsigned time_bytes = has_number(type) ? TIME_BYTES : 0;
 	uint8_t *out = make_room(image);
 
 	*out++ = type;
@@ -66,6 +73,8 @@ void state_image_begin(struct state_image *image, const struct list *list)
 	image->length = put_number(out, STATE_FORMAT_VERSION, VERSION_BYTES) - image->bytes;
 	add_record(image, RECORD_LIST_NAME, 0, span_of(list_names[list->id]));
 	add_record(image, RECORD_MEMO, 0, span_of(list->memo));
+	if (list->ban_memo[0])
+		add_record(image, RECORD_BAN_MEMO, 0, span_of(list->ban_memo));
 }
 
 static struct span write_prefix(struct span key, char out[IPV6_BYTES + 1])
@@ -86,11 +95,12 @@ void state_image_add(struct state_image *image, enum list_id list, enum change_k
 		[CHANGE_ADD] = {RECORD_MEMBER, RECORD_UNWRITTEN_MEMBER},
 		[CHANGE_BAN] = {RECORD_BAN, RECORD_UNWRITTEN_BAN},
 		[CHANGE_REMOVE] = {RECORD_UNWRITTEN_REMOVAL, RECORD_UNWRITTEN_REMOVAL},
+		[CHANGE_UNITS] = {RECORD_UNITS, RECORD_UNITS},
 	};
 	char prefix[IPV6_BYTES + 1];
 
 	add_record(image, types[kind][is_unwritten], until_ms,
-		   holds_prefixes(list) ? write_prefix(key, prefix) : key);
+		   list_holds_prefixes(list) ? write_prefix(key, prefix) : key);
 }
 
 void state_image_seal(struct state_image *image)
@@ -149,27 +159,40 @@ static bool read_prefix(struct span text, struct prefix *prefix)
 	return address_equal(&network, &prefix->address);
 }
 
+static bool is_sound_key(enum list_id list, struct span key)
+{
+	struct span item, second;
+
+	if (!list_is_per_item(list))
+		return key.length > 0 && key.length <= MESSAGE_MAX_TEXT_BYTES;
+	return pair_key_split(key, &item, &second) &&
+	       (list != LIST_STOCK || second.length == sizeof(uint64_t));
+}
+
 static bool read_change(enum record_type type, struct span body, struct change *change)
 {
 	struct prefix prefix;
 
 	change->until_ms = 0;
 	change->kind = type == RECORD_UNWRITTEN_REMOVAL ? CHANGE_REMOVE : CHANGE_ADD;
-	if (type == RECORD_BAN || type == RECORD_UNWRITTEN_BAN) {
+	if (list_is_per_item(change->list)
+		    ? type != (change->list == LIST_STOCK ? RECORD_UNITS : RECORD_MEMBER)
+		    : type == RECORD_UNITS)
+		return false;
+	if (has_number(type)) {
 		if (body.length < TIME_BYTES)
 			return false;
-		change->kind = CHANGE_BAN;
+		change->kind = type == RECORD_UNITS ? CHANGE_UNITS : CHANGE_BAN;
 		change->until_ms = (int64_t)take_number(&body, TIME_BYTES);
 	}
-	if (holds_prefixes(change->list)) {
+	if (list_holds_prefixes(change->list)) {
 		if (!read_prefix(body, &prefix))
 			return false;
 		body = prefix_key(&prefix);
 	}
-	if (body.length == 0 || body.length > POLICY_MAX_ITEM_BYTES)
+	if (!is_sound_key(change->list, body))
 		return false;
-	change->key_length = (uint8_t)body.length;
-	span_put(change->key, body);
+	change_set_key(change, body);
 	return true;
 }
 
@@ -186,15 +209,15 @@ static bool read_records(struct span rest, struct list *list, state_visitor *vis
 	while (rest.length > 0) {
 		if (!take_record(&rest, &type, &body))
 			return false;
-		if (type == RECORD_MEMO && visit)
-			snprintf(list->memo, sizeof(list->memo), "%.*s", (int)body.length,
-				 body.data);
-		if (type < RECORD_MEMBER || type > RECORD_UNWRITTEN_REMOVAL)
+		if ((type == RECORD_MEMO || type == RECORD_BAN_MEMO) && visit)
+			snprintf(type == RECORD_MEMO ? list->memo : list->ban_memo, LIST_MEMO_BYTES,
+				 "%.*s", (int)body.length, body.data);
+		if (type < RECORD_MEMBER || type == RECORD_BAN_MEMO || type > RECORD_UNITS)
 			continue;
 		if (!read_change(type, body, &change))
 			return false;
 		if (visit)
-			visit(context, &change, type >= RECORD_UNWRITTEN_MEMBER);
+			visit(context, &change, is_unwritten_record(type));
 	}
 	return true;
 }

@@ -11,6 +11,7 @@
 #define LOOK_MS 50
 #define LOOK_AT_THREAD_MS 1
 #define SAVE_PERIOD_MS 400
+#define ENTRIES_PER_MS_OF_REST 200
 #define RETRY_MS 1000
 #define SLOTS_PER_TURN 4096
 #define WRITER_NICENESS 5
@@ -80,7 +81,8 @@ static void copy_entry(struct saver *saver, const struct entry *entry, unsigned 
 	enum list_id list = saver->list->id;
 
 	if (entry->origins & origins & 1u << ORIGIN_SET)
-		state_image_add(&saver->image, list, CHANGE_ADD, entry_key(entry), 0, is_unwritten);
+		state_image_add(&saver->image, list, list == LIST_STOCK ? CHANGE_UNITS : CHANGE_ADD,
+				entry_key(entry), entry->units, is_unwritten);
 	if (entry->origins & origins & 1u << ORIGIN_BAN)
 		state_image_add(&saver->image, list, CHANGE_BAN, entry_key(entry),
 				entry->banned_until_ms, is_unwritten);
@@ -178,6 +180,9 @@ static void begin_copy(struct saver *saver)
 	saver->slot = 0;
 	saver->copied_revision = saver->list->revision;
 	saver->rests_until_ms = monotonic_ms() + SAVE_PERIOD_MS;
+	/* Redis has these too, and may change a long one all the time. */
+	if (list_is_per_item(saver->list->id))
+		saver->rests_until_ms += (int64_t)saver->list->count / ENTRIES_PER_MS_OF_REST;
 	state_image_begin(&saver->image, saver->list);
 }
 

@@ -8,20 +8,22 @@ void state_start(struct saved_state *state, struct event_base *loop, int directo
 {
 	*state = (struct saved_state){0};
 	for (enum list_id list = 0; list < LIST_COUNT; list++) {
-		/* No command could remove what a former Redis had allowed. */
-		if (list == LIST_ALLOWLIST && !redis)
+		/* No command could remove what a former Redis had put on these. */
+		if ((list == LIST_ALLOWLIST || list_is_per_item(list)) && !redis)
 			continue;
 		state->savers[list] = (struct saver){&lists[list], redis, directory,
 						     .directory_path = directory_path};
 		state->was_restored |= saver_start(&state->savers[list], loop);
 	}
+	if (redis)
+		redis_sync_adopt_saved(redis);
 }
 
 void state_finish(struct saved_state *state)
 {
-	for (enum list_id list = LIST_COUNT; list-- > 0;) /* sold-out flags first */
-		if (state->savers[list].list)
-			saver_finish(&state->savers[list]);
+	for (unsigned i = 0; i < LIST_COUNT; i++)
+		if (state->savers[lists_by_urgency[i]].list)
+			saver_finish(&state->savers[lists_by_urgency[i]]);
 }
 
 bool state_is_saved(const struct saved_state *state)

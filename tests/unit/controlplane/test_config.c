@@ -245,8 +245,8 @@ static void redis_urls_are_taken_apart(void **state)
 		compile(text);
 
 		const struct redis_config *redis = &config->redis;
-		snprintf(text, sizeof(text), "%s %u %u %s %s", redis->host, redis->port,
-			 redis->database, redis->user ? redis->user : "-",
+		snprintf(text, sizeof(text), "%.40s %u %u %s %s", redis->seeds[0].host,
+			 redis->seeds[0].port, redis->database, redis->user ? redis->user : "-",
 			 redis->password ? redis->password : "-");
 		assert_string_equal(text, cases[i][1]);
 	}

@@ -39,7 +39,6 @@ static void mistaken_keys_are_named_with_their_line(void **state)
 static void later_versions_keys_are_never_ignored(void **state)
 {
 	static const char *const cases[] = {
-		WITH("redis: {url: 'redis://a', stock_key: s}"),
 		WITH_POOLS("{name: shop, servers: '198.18.0.10:80', balance: hash_ip}"),
 	};
 
