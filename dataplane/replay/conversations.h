@@ -15,6 +15,6 @@ struct conversations *conversations_create(struct crowd *crowd, const struct pol
 /* Ends every conversation. Their clients may still be waiting for answers. */
 void conversations_destroy(struct conversations *all);
 
-void conversations_hear_client(struct conversations *all, const struct recorded *segment,
+void conversations_hear_client(struct conversations *all, const struct recorded *heard,
 			       uint16_t service);
 void conversations_hear_server(struct conversations *all, const struct recorded *segment);
