@@ -129,7 +129,7 @@ def test_a_route_opens_by_the_captures_time_or_by_a_given_one(stage):
 
 def test_stock_is_what_the_operator_says(stage):
     stage.configure([{**BUY, "stock": {"factor": 2, "window": "10s"}}],
-                    redis={"url": "unix:///nowhere"})
+                    redis={"url": "unix:///nowhere", "stock_key": "stock:{item}"})
     for item in "1" * 10 + "22":
         stage.ask(0, request(f"/buy/{item}"))
     report = stage.replay("--stock", "1=3", "--stock", "2=0")
