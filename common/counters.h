@@ -5,6 +5,7 @@
 #pragma once
 
 #include "common/policy.h"
+#include "common/pool_messages.h"
 #include "common/server_counters.h"
 #include "common/settings.h"
 #include "common/verdict.h"
@@ -60,6 +61,9 @@
 	X(TLS_HANDSHAKES_SHED, "tls_handshakes_shed", "TLS handshakes refused for lack of room")   \
 	X(TLS_PLAIN_REQUESTS, "tls_plain_requests", "plain HTTP requests to a TLS port")           \
 	X(TLS_BAD_RECORDS, "tls_bad_records", "TLS connections ended by a bad record or an alert") \
+	X(REQUESTS_QUEUED, "requests_queued", "requests that waited for a place in a pool")        \
+	X(QUEUE_REFUSALS, "queue_refusals", "requests that found no place in a pool in time")      \
+	X(HOT_ITEMS_MISSED, "hot_items_missed", "requests whose item was hot with no room")        \
 	X(BACKEND_CONNECTS, "backend_connects", "backend connections started")                     \
 	X(BACKENDS_FULL, "backends_full", "requests refused for lack of a backend connection")     \
 	X(BACKEND_RETRIES, "backend_retries", "requests moved to another backend connection")      \
@@ -85,6 +89,7 @@
 	X(TLS_SESSIONS, "tls_sessions", "connections for which OpenSSL holds memory")            \
 	X(WAITING_HANDSHAKES, "waiting_handshakes", "TLS handshakes that await their turn")      \
 	X(BACKEND_CONNECTIONS, "backend_connections", "open backend connections")                \
+	X(HOT_ITEMS, "hot_items", "items that are hot by their rate")                            \
 	X(BUFFERS, "buffers", "2 KB buffers holding bytes in flight")
 
 enum drop_reason {
@@ -129,6 +134,7 @@ struct counters {
 	struct removed_counts removed_requests, removed_dry_run;
 	struct server_counters servers[POLICY_MAX_SERVERS];
 	struct lcore_load lcores[SETTINGS_MAX_LCORES]; /* only in a sum over lcores */
+	struct pool_report pools;                      /* likewise */
 };
 
 struct counter_description {

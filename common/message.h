@@ -84,6 +84,8 @@ enum message_type {
 	MESSAGE_SAMPLES,
 	MESSAGE_CAPTURE,
 	MESSAGE_FRAMES,
+	MESSAGE_ORDERS, /* `struct pool_orders`, in place of all earlier ones */
+	MESSAGE_ORDERS_TAKEN,
 	MESSAGE_STOCK_RULES, /* `struct stock_rules` */
 	MESSAGE_GET_BANS,
 	MESSAGE_BANS, /* each `struct ban` that the judge has decided since the last answer */
@@ -133,5 +135,6 @@ struct dataplane_state {
 	struct list_state lists[LIST_COUNT];
 	uint64_t dropped_bans; /* that found their queue full */
 	uint64_t live_buckets; /* an estimate */
+	struct pool_report pools;
 	struct warnings warnings;
 };

@@ -5,7 +5,8 @@
 #define POLICY_MAX_IN_FLIGHT 1000000
 #define POLICY_MAX_BREAKER_REQUESTS 50
 #define POLICY_MAX_HEALTH_STREAK 100
-#define POLICY_MAX_HEALTH_REQUEST_BYTES 1400
+#define POLICY_MAX_HEALTH_PATH_BYTES 1024
+#define POLICY_MAX_HEALTH_HOST_BYTES 255
 #define POLICY_MAX_HOT_RATE 10000000
 
 enum balance {
@@ -43,6 +44,9 @@ struct policy_pool {
 	struct policy_health health;
 	struct policy_breaker breaker;
 };
+
+#define FOR_EACH_SERVER(server, range) \
+	for (uint16_t server = (range).first; (server) < (range).first + (range).count; (server)++)
 
 enum priority {
 	PRIORITY_LOW = -1,

@@ -10,11 +10,16 @@ uint64_t stable_hash(uint64_t seed, struct span text)
 	return hash_bytes(&no_secret, seed, text.data, text.length);
 }
 
+uint64_t route_identity(struct span service_name, struct span route_name)
+{
+	return stable_hash(stable_hash(0, service_name), route_name);
+}
+
 uint64_t policy_route_identity(const struct policy *policy, const struct policy_service *service,
 			       uint16_t route)
 {
-	return stable_hash(stable_hash(0, policy_span(policy, service->name)),
-			   policy_span(policy, policy->routes[route].name));
+	return route_identity(policy_span(policy, service->name),
+			      policy_span(policy, policy->routes[route].name));
 }
 
 const char *server_state_name(uint8_t bars)

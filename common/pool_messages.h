@@ -4,6 +4,7 @@
 #include "common/policy.h"
 
 #define SHED_ALL_PERCENT 100
+#define SHED_MOST_DURATION_MS (UINT64_C(1) << 47)
 
 /*
  * Everything that `drain` and `shed` have in force. It names no index, so it keeps its meaning
@@ -39,13 +40,12 @@ struct pool_report {
 	} pools[POLICY_MAX_POOLS];
 	uint8_t server_bars[POLICY_MAX_SERVERS]; /* a bit for each enum server_bar */
 	uint8_t shed_percent[POLICY_MAX_ROUTES];
-	uint64_t hot_items;        /* detected, and hot now */
-	uint64_t hot_items_missed; /* found the table of hot items full */
 };
 
 /* The same on every box and in every run. Only for what clients cannot gain by foreseeing. */
 uint64_t stable_hash(uint64_t seed, struct span text);
 
+uint64_t route_identity(struct span service_name, struct span route_name);
 uint64_t policy_route_identity(const struct policy *policy, const struct policy_service *service,
 			       uint16_t route);
 

@@ -3,10 +3,12 @@
 
 #include "common/basics.h"
 
-#define SERVER_EVENTS(X)                                                                        \
-	X(REQUESTS, "requests", "requests given to a server, even one that then refused them")  \
-	X(FAILURES, "failures", "requests that a server refused, broke off or left unanswered") \
-	X(ERROR_REPLIES, "error_replies", "a server's own replies with a status of 500 or more")
+#define SERVER_EVENTS(X)                                                                         \
+	X(REQUESTS, "requests", "requests given to a server, even one that then refused them")   \
+	X(FAILURES, "failures", "requests that a server refused, broke off or left unanswered")  \
+	X(ERROR_REPLIES, "error_replies", "a server's own replies with a status of 500 or more") \
+	X(FAILED_CHECKS, "failed_checks", "health checks that a server failed")                  \
+	X(BREAKER_OPENINGS, "breaker_openings", "times that a server's breaker opened")
 
 enum server_event {
 #define X(id, name, help) SERVER_##id,

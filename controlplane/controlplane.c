@@ -108,6 +108,8 @@ void controlplane_run(const struct inheritance *inheritance)
 	leaving_restore(&plane.leaving, inheritance->state_directory);
 	feeder_init(&plane.feeder, plane.loop, inheritance->dataplane_path, config, plane.lists,
 		    inheritance->serving);
+	orders_start(&plane.orders, config, plane.feeder.link, inheritance->state_directory);
+	plane.feeder.orders = &plane.orders;
 	if (config->redis.configured)
 		plane.redis = redis_sync_create(plane.loop, config, plane.lists, advance, &plane);
 	state_start(&plane.state, plane.loop, inheritance->state_directory, config->state_dir,

@@ -7,6 +7,7 @@
 #include "controlplane/bans.h"
 #include "controlplane/feeder.h"
 #include "controlplane/fleet/leaving.h"
+#include "controlplane/pools/orders.h"
 #include "controlplane/redis/sync.h"
 #include "controlplane/reload/reloader.h"
 #include "controlplane/state/state.h"
@@ -33,6 +34,7 @@ struct controlplane {
 	struct reloader *reloader;
 	struct redis_sync *redis; /* or NULL */
 	struct saved_state state;
+	struct orders orders;
 	struct leaving leaving;
 	bool is_successor;
 	int64_t started_ms;

@@ -1,6 +1,7 @@
 #include "controlplane/feeder.h"
 
 #include "common/log.h"
+#include "controlplane/pools/orders.h"
 
 /* About a millisecond's work for either process, which is all that a flag may wait behind. */
 #define PAGE_ENTRIES 2000
@@ -223,6 +224,7 @@ static void on_connected(void *context)
 
 	lose_dataplane(feeder);
 	feeder->announced = false;
+	orders_send(feeder->orders);
 	feeder->asking = link_ask(feeder->link, MESSAGE_GET_STATE, on_state, feeder);
 }
 

@@ -30,6 +30,7 @@ struct feed {
 
 struct feeder {
 	struct link *link;
+	const struct orders *orders; /* each dataplane gets them first */
 	struct list *lists;
 	enum feeder_phase phase;
 	bool may_serve;

@@ -3,6 +3,7 @@
 
 #include "controlplane/lists/overlaps.h"
 #include "controlplane/observe/observe.h"
+#include "controlplane/pools/report.h"
 #include "controlplane/server.h"
 #include "controlplane/text.h"
 
@@ -92,6 +93,9 @@ static json_t *gather_warnings(const struct controlplane *plane,
 	overlaps_add_warnings(&plane->lists[LIST_BLACKLIST], plane->config->policy, warnings);
 	leaving_add_warnings(&plane->leaving, warnings);
 	state_add_warnings(&plane->state, warnings);
+	pools_add_warnings(plane->config->policy, &state->pools, warnings);
+	if (plane->orders.problem[0])
+		json_array_append_new(warnings, text_json(span_of(plane->orders.problem)));
 	if (plane->redis)
 		redis_sync_add_warnings(plane->redis, warnings);
 	samples_add_warnings(plane->samples, warnings);
@@ -111,11 +115,14 @@ static void on_state(void *context, const void *answer)
 	}
 	client_answer(
 		client,
-		json_pack("{so s{si} so so so so}", "dataplane",
-			  describe_dataplane(&client->plane->config->settings, state),
-			  "controlplane", "pid", getpid(), "redis", describe_redis(client), "lists",
-			  describe_lists(state), "bans", describe_bans(&client->plane->bans, state),
-			  "warnings", gather_warnings(client->plane, state)),
+		json_pack(
+			"{so so so s{si} so so so so}", "pools",
+			pools_describe(json_object(), client->plane->config->policy, &state->pools),
+			"orders", orders_describe(&client->plane->orders), "dataplane",
+			describe_dataplane(&client->plane->config->settings, state), "controlplane",
+			"pid", getpid(), "redis", describe_redis(client), "lists",
+			describe_lists(state), "bans", describe_bans(&client->plane->bans, state),
+			"warnings", gather_warnings(client->plane, state)),
 		state->serving ? NULL : json_string("not serving yet: the lists are loading"));
 }
 

@@ -27,6 +27,10 @@ enum request_kind {
 	REQUEST_CAPTURE, /* its body is a struct capture_question */
 	REQUEST_LEAVE,
 	REQUEST_JOIN,
+	REQUEST_DRAIN,
+	REQUEST_UNDRAIN,
+	REQUEST_SHED,
+	REQUEST_UNSHED,
 	REQUEST_KIND_COUNT
 };
 

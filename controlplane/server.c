@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "controlplane/observe/observe.h"
+#include "controlplane/pools/commands.h"
 #include "controlplane/text.h"
 
 #define MAX_CLIENTS 256
@@ -33,6 +34,10 @@ static void (*const handlers[REQUEST_KIND_COUNT])(struct client *) = {
 	[REQUEST_BUSIEST] = report_busiest,
 	[REQUEST_EXPLAIN] = report_explanation,
 	[REQUEST_CAPTURE] = report_frames,
+	[REQUEST_DRAIN] = order_drain,
+	[REQUEST_UNDRAIN] = order_drain,
+	[REQUEST_SHED] = order_shed,
+	[REQUEST_UNSHED] = order_shed,
 	[REQUEST_LEAVE] = leave_or_join,
 	[REQUEST_JOIN] = leave_or_join,
 };

@@ -1,6 +1,7 @@
 /* The answer to `stats`. */
 #include "controlplane/stats.h"
 
+#include "controlplane/pools/report.h"
 #include "controlplane/server.h"
 #include "controlplane/text.h"
 
@@ -48,7 +49,7 @@ static json_t *describe_pools(const struct policy *policy, const struct counters
 		json_object_setn_new(pools, name.data, name.length,
 				     json_pack("{so}", "servers", servers));
 	}
-	return pools;
+	return pools_describe(pools, policy, &counters->pools);
 }
 
 static json_t *describe_lcores(const struct settings *settings, const struct counters *counters)

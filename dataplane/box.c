@@ -276,6 +276,7 @@ void box_watch(struct box *box)
 	if (!box->serving || now_ms() - box->watched_at_ms < BOX_WATCH_INTERVAL_MS)
 		return;
 	leave_if_outdated(box);
+	pools_log_changes(judge_pools(box->judge));
 	links_watch(&box->links, box->driver, box->crew, &box->settings);
 	renew_warnings(box);
 }
@@ -291,6 +292,7 @@ void box_describe(struct box *box, struct dataplane_state *state)
 	for (enum list_id list = 0; list < LIST_COUNT; list++)
 		state->lists[list] = lists_state(box->lists, list);
 	state->live_buckets = judge_live_buckets(box->judge, clock_now_ns());
+	pools_report(judge_pools(box->judge), clock_now_ns(), &state->pools);
 	state->warnings = box->warnings;
 }
 
@@ -300,5 +302,6 @@ void box_count(const struct box *box, struct counters *total)
 	if (!box->crew)
 		return;
 	crew_accumulate(box->crew, total);
+	pools_count(judge_pools(box->judge), clock_now_ns(), total);
 	box->driver->count(box->driver, total);
 }

@@ -9,6 +9,7 @@
 
 #include "common/log.h"
 #include "observer.h"
+#include "pool/validate.h"
 #include "validate.h"
 
 enum outcome {
@@ -239,6 +240,16 @@ static enum outcome answer_bans(const struct peer *peer)
 	return answer(peer, MESSAGE_BANS, bans, count * sizeof(*bans));
 }
 
+static enum outcome take_orders(const struct peer *peer, struct span body)
+{
+	struct pool_orders orders;
+
+	if (!peer->box->judge || !pool_orders_read(body, &orders))
+		return BAD_MESSAGE;
+	pools_obey(judge_pools(peer->box->judge), &orders, clock_now_ns());
+	return answer(peer, MESSAGE_ORDERS_TAKEN, NULL, 0);
+}
+
 static enum outcome serve(struct box *box)
 {
 	if (!box->policy)
@@ -293,6 +304,8 @@ static enum outcome handle(struct peer *peer, const struct message_header *heade
 	case MESSAGE_GET_SAMPLES:
 	case MESSAGE_CAPTURE:
 		return observe(peer, header->type, body);
+	case MESSAGE_ORDERS:
+		return take_orders(peer, body);
 	case MESSAGE_GET_STATE:
 		return body.length == 0 ? answer_state(peer) : BAD_MESSAGE;
 	case MESSAGE_GET_COUNTERS:

@@ -3,6 +3,7 @@
 #include "common/replies.h"
 
 #include "admit/validate_rules.h"
+#include "pool/validate.h"
 
 #define MAX_VLAN 4094
 #define LEAST_MTU 1280
@@ -208,5 +209,5 @@ bool validate_policy(const struct policy *policy, size_t bytes)
 		valid &= policy->proxies[i].length <= PREFIX_HOST_LENGTH;
 	for (unsigned i = 0; i < policy->pool_count; i++)
 		valid &= valid_pool(policy, &policy->pools[i]);
-	return valid;
+	return valid && pools_are_valid(policy);
 }

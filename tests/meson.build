@@ -4,6 +4,7 @@ test_base = declare_dependency(include_directories: '.', dependencies: [cmocka, 
 subdir('unit/common')
 subdir('unit/controlplane')
 subdir('unit/http')
+subdir('unit/pool')
 subdir('unit/admit')
 subdir('unit/dataplane')
 subdir('harness')

@@ -127,7 +127,8 @@ static void check_given(const struct command *command, const struct given_option
 static void check_usage(const struct invocation *invocation, int operand_count)
 {
 	const struct command *command = invocation->command;
-	bool complete = operand_count == (command->operand.name != NULL);
+	bool complete = operand_count ==
+			(command->operand.name != NULL) + (command->second_operand.name != NULL);
 	char usage[USAGE_BYTES];
 
 	for (unsigned i = 0; i < invocation->given_count; i++)
@@ -139,6 +140,8 @@ static void check_usage(const struct invocation *invocation, int operand_count)
 		MISUSE("usage: rushgate %s", command_usage(command, usage));
 	if (command->operand.check)
 		command->operand.check(invocation->operand);
+	if (command->second_operand.check)
+		command->second_operand.check(invocation->second_operand);
 }
 
 static void fill_shared_options(struct invocation *invocation)
@@ -163,6 +166,7 @@ void invocation_read(struct invocation *invocation, int argc, char **argv)
 	int operand_count = argc - optind - 1;
 	invocation->command = find_command(argv[optind], operand_count > 0);
 	invocation->operand = operand_count ? argv[optind + 1] : "";
+	invocation->second_operand = operand_count > 1 ? argv[optind + 2] : "";
 	if (invocation_option(invocation, "help") || invocation_option(invocation, "version"))
 		return;
 	check_usage(invocation, operand_count);

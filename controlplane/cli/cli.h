@@ -34,6 +34,7 @@ struct invocation;
 struct command {
 	const char *name;
 	struct value operand;
+	struct value second_operand;
 	const char *help;
 	const char *details; /* optional sentences, for its own --help and the manual */
 	struct command_option options[COMMAND_MAX_OPTIONS + 1]; /* ends at one without a name */
@@ -53,6 +54,7 @@ struct given_option {
 struct invocation {
 	const struct command *command;
 	const char *operand;
+	const char *second_operand;
 	struct given_option given[INVOCATION_MAX_OPTIONS];
 	unsigned given_count;
 
@@ -88,6 +90,7 @@ int print_completion(const struct invocation *invocation); /* completion.c */
 int check_config(const struct invocation *invocation);     /* run.c */
 int run_gateway(const struct invocation *invocation);
 int ask_gateway(const struct invocation *invocation); /* client.c */
+int ask_gateway_with(const struct invocation *invocation, struct span body);
 
 /* client.c. Asks once. Returns the result, or NULL with a text in `error`; the caller owns either.
  */

@@ -93,14 +93,20 @@ static json_t *read_answer(const struct invocation *invocation, FILE *stream, si
 
 int ask_gateway(const struct invocation *invocation)
 {
+	return ask_gateway_with(invocation, SPAN(""));
+}
+
+int ask_gateway_with(const struct invocation *invocation, struct span body)
+{
 	const char *path = socket_of(invocation);
 	struct request request = {REQUEST_MAGIC, invocation->command->request,
 				  invocation->duration_ms,
-				  .argument_length = (uint8_t)strlen(invocation->operand)};
+				  .argument_length = (uint8_t)strlen(invocation->operand),
+				  .body_length = body.length};
 
 	span_put(request.argument, span_of(invocation->operand));
 
-	FILE *stream = send_request(path, &request, SPAN(""));
+	FILE *stream = send_request(path, &request, body);
 	size_t row_count = 0;
 	json_t *answer = stream ? read_answer(invocation, stream, &row_count)
 				: json_pack("{so}", "error", explain_no_connection(path));

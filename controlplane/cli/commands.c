@@ -1,5 +1,6 @@
 /* Every command, with its operand and options. */
 #include "controlplane/cli/observing.h"
+#include "controlplane/cli/pools.h"
 #include "controlplane/cli/replay.h"
 #include "controlplane/config/config.h"
 #include "controlplane/config/syntax.h"
@@ -191,6 +192,31 @@ const struct command commands[] = {
 		    "named and changes nothing. SIGHUP does the same.",
 	 .options = {JSON_OPTION},
 	 .run = ask_gateway, REQUEST_RELOAD, print_change},
+
+	{"drain", {"SERVER", .check = check_server},
+	 .help = "give a server no new requests",
+	 .details = "Requests in flight finish. It holds in every pool of this box until undrain, "
+		    "across restarts. An address without a port names all of its servers.",
+	 .options = {JSON_OPTION},
+	 .run = ask_gateway, REQUEST_DRAIN, print_change},
+
+	{"undrain", {"SERVER", .check = check_server},
+	 .help = "undo drain",
+	 .options = {JSON_OPTION},
+	 .run = ask_gateway, REQUEST_UNDRAIN, print_change},
+
+	{"shed", {"ROUTE", .check = check_route}, {"SHARE", .check = check_share},
+	 .help = "refuse a share of a route's requests, like 50%",
+	 .details = "They get the verdict overloaded, and spend nothing. It holds on this box, "
+		    "across restarts. Write SERVICE/ROUTE for one service's route alone.",
+	 .options = {{"for", 0, DURATION_VALUE, .help = "end it after 30s, 10m, 2h or the like"},
+		     JSON_OPTION},
+	 .run = shed_route, REQUEST_SHED, print_change},
+
+	{"unshed", {"ROUTE", .check = check_route},
+	 .help = "undo shed",
+	 .options = {JSON_OPTION},
+	 .run = ask_gateway, REQUEST_UNSHED, print_change},
 
 	{"leave",
 	 .help = "fail /healthz while still serving, for maintenance",

@@ -33,6 +33,8 @@ static const char *write_usage(const struct command *command, bool whole, char t
 	snprintf(text, USAGE_BYTES, "%s", command->name);
 	if (command->operand.name)
 		append(text, " %s", command->operand.name);
+	if (command->second_operand.name)
+		append(text, " %s", command->second_operand.name);
 	for (const struct command_option *option = command->options; option->name; option++)
 		if (whole || option->required)
 			append_option(text, option);

@@ -2,6 +2,7 @@
 #include <time.h>
 
 #include "controlplane/cli/cli.h"
+#include "controlplane/cli/pools.h"
 #include "controlplane/text.h"
 
 const char *printable(const json_t *string, char text[PRINTABLE_BYTES])
@@ -105,6 +106,7 @@ void print_status(json_t *status)
 	json_t *list;
 
 	print_dataplane(json_object_get(status, "dataplane"));
+	print_pool_status(status);
 	printf("control plane  pid %lld\n",
 	       number_at(json_object_get(status, "controlplane"), "pid"));
 	print_redis(json_object_get(status, "redis"));
@@ -223,6 +225,7 @@ void print_stats(json_t *stats)
 	print_verdicts(totals, "total", "");
 	print_dry_runs(json_object_get(stats, "services"));
 	print_load(stats);
+	print_pool_caps(stats);
 	print_counters_above_zero(stats, "drops");
 	print_counters_above_zero(stats, "events");
 	print_counters_above_zero(stats, "gauges");

@@ -166,7 +166,8 @@ static const struct key route_keys[] = {
 	{"cache", read_route_cache, .offset = offsetof(struct route_draft, route)},
 	{"responses", read_route_responses, .offset = ROUTE_FIELD(answers)},
 	{"redirect", read_route_redirect, .offset = ROUTE_FIELD(answers)},
-	{.name = "priority"},
+	{"priority", read_priority, .offset = ROUTE_FIELD(priority)},
+	{"hot", read_hot, .offset = offsetof(struct route_draft, route)},
 	{0},
 };
 

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "controlplane/lists/list.h"
+#include "controlplane/pools/report.h"
 
 #define BUFFERS_PER_MEGABYTE 512.0
 #define TEXT_BYTES 256
@@ -211,6 +212,7 @@ void expose_reading(struct exposition *exposition, const struct reading *reading
 	expose_certificates(exposition, reading->policy);
 	expose_requests(exposition, reading);
 	expose_servers(exposition, reading);
+	pools_expose(exposition, reading);
 	expose_counter_tables(exposition, reading->counters);
 	expose_lcores(exposition, reading);
 	expose_ports(exposition, reading);

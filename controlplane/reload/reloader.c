@@ -202,6 +202,7 @@ static void on_outcome(void *context, const void *answer)
 	}
 	say(reloader, WORD_ADOPTED);
 	parcel_deliver(reloader->parcel, reloader->channel.config);
+	orders_follow_policy(&reloader->plane->orders);
 	samples_switch_log(reloader->plane->samples, reloader->verdict_log);
 	for (enum list_id list = 0; list < LIST_COUNT; list++)
 		reloader->left[list] = reloader->parcel->by_list[list].all;

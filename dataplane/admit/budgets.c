@@ -79,10 +79,9 @@ bool budgets_word_pool_question(const struct judge *judge, struct admit_workspac
 		router_match(&judge->router, &reader, &match);
 		question->item = pools_hash(match.item.text);
 	}
-	/* A page in the cache needs no place in the pool. A miss asks for one later. */
-	return !request->skips_pool &&
-	       !(judge->policy->routes[question->route].answers.cache_ms > 0 &&
-		 http_may_use_cache(request->http));
+	question->may_be_cached = judge->policy->routes[question->route].answers.cache_ms > 0 &&
+				  http_may_use_cache(request->http);
+	return !request->skips_pool;
 }
 
 OUT_OF_LINE struct ruling budgets_ask_pool(const struct judge *judge,

@@ -25,6 +25,7 @@ struct pool_state {
 struct server_state {
 	unsigned holders;
 	_Atomic uint8_t bars;
+	uint8_t logged_bars; /* the control thread's own */
 	_Atomic uint64_t trial_at_ns;
 	_Atomic uint64_t outcomes; /* see servers.c */
 	_Atomic uint64_t failed_at_ns;
@@ -92,9 +93,6 @@ static inline uint8_t server_bars(const struct pools *pools, uint16_t pool, uint
 {
 	return PEEK(pools->servers[server].state->bars) & pools->pools[pool].heeded_bars;
 }
-
-#define FOR_EACH_SERVER(server, range) \
-	for (uint16_t server = (range).first; (server) < (range).first + (range).count; (server)++)
 
 /* servers.c */
 bool servers_can_take_one(const struct pools *pools, uint16_t pool, uint64_t now_ns);

@@ -1,6 +1,7 @@
 /* Makes the pools of a policy, gives them the operator's orders, and reports on them. */
 #include <stdlib.h>
 
+#include "common/log.h"
 #include "common/memory.h"
 #include "pool/internal.h"
 
@@ -206,6 +207,32 @@ void pools_report(const struct pools *pools, uint64_t now_ns, struct pool_report
 	}
 	for (uint16_t i = 0; i < policy->route_count; i++)
 		report->shed_percent[i] = (uint8_t)shed_percent(pools, i, now_ns);
-	report->hot_items = hot_count(pools->hot, now_ns);
-	report->hot_items_missed = PEEK(pools->hot->missed);
+}
+
+void pools_count(const struct pools *pools, uint64_t now_ns, struct counters *total)
+{
+	pools_report(pools, now_ns, &total->pools);
+	total->gauges[GAUGE_HOT_ITEMS] = hot_count(pools->hot, now_ns);
+	total->events[EVENT_HOT_ITEMS_MISSED] = PEEK(pools->hot->missed);
+}
+
+void pools_log_changes(struct pools *pools)
+{
+	const struct policy *policy = pools->policy;
+	char address[ADDRESS_TEXT_BYTES];
+
+	for (uint16_t i = 0; i < policy->pool_count; i++) {
+		struct span name = policy_span(policy, policy->pools[i].name);
+
+		FOR_EACH_SERVER (server, policy->pools[i].servers) {
+			struct server_state *state = pools->servers[server].state;
+			uint8_t bars = server_bars(pools, i, server);
+
+			if (server_state_name(bars) != server_state_name(state->logged_bars))
+				log_info("server %s of pool %.*s is now %s",
+					 socket_address_format(&policy->servers[server], address),
+					 (int)name.length, name.data, server_state_name(bars));
+			state->logged_bars = bars;
+		}
+	}
 }

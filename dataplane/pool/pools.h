@@ -24,6 +24,10 @@ void pools_destroy(struct pools *pools);
 /* Replaces all earlier orders. They also hold for the policies that follow. */
 void pools_obey(struct pools *pools, const struct pool_orders *orders, uint64_t now_ns);
 void pools_report(const struct pools *pools, uint64_t now_ns, struct pool_report *report);
+/* Adds what no lcore counts to a sum over lcores. */
+void pools_count(const struct pools *pools, uint64_t now_ns, struct counters *total);
+/* Logs each server whose state has changed since the last call. */
+void pools_log_changes(struct pools *pools);
 
 /* Which of a request's keys the route's pools go by. The others need not be hashed. */
 bool pools_need_user(const struct pools *pools, uint16_t route);
@@ -40,6 +44,7 @@ struct pool_question {
 	bool is_inquiry; /* from `explain`: nothing is counted, and nothing left to chance */
 	uint64_t item;   /* from pools_hash */
 	const struct address *client;
+	bool may_be_cached; /* so only `shed` applies; see pools_refuse_fetch */
 };
 
 enum pool_answer {
@@ -65,7 +70,10 @@ static inline bool pool_refuses(enum pool_answer answer)
 enum pool_answer pools_ask(const struct pools *pools, const struct pool_question *question,
 			   uint64_t now_ns);
 
-/* Says which pool gives that answer, and why. Returns the pool. */
+/* For a request that may have been cached, and is not. */
+bool pools_refuse_fetch(const struct pools *pools, uint16_t pool, uint16_t route, uint64_t now_ns);
+
+/* Says what pools_ask answers, and why. Returns the pool. */
 uint16_t pools_explain(const struct pools *pools, const struct pool_question *question,
 		       uint64_t now_ns, char *reason, size_t capacity);
 

@@ -124,6 +124,8 @@ enum pool_answer pools_ask(const struct pools *pools, const struct pool_question
 
 	if (is_shed_by_order(pools, question, now_ns))
 		return POOL_SHEDS_BY_ORDER;
+	if (question->may_be_cached)
+		return POOL_TAKES;
 
 	enum pool_answer answer =
 		ask_pool(pools, pools_choose(pools, route, question->item, now_ns),
@@ -132,6 +134,11 @@ enum pool_answer pools_ask(const struct pools *pools, const struct pool_question
 	if (pool_refuses(answer) && !question->is_inquiry)
 		pools_count_item(pools, route, question->item, now_ns);
 	return answer;
+}
+
+bool pools_refuse_fetch(const struct pools *pools, uint16_t pool, uint16_t route, uint64_t now_ns)
+{
+	return pool_refuses(ask_pool(pools, pool, pools->policy->routes[route].priority, now_ns));
 }
 
 uint16_t pools_explain(const struct pools *pools, const struct pool_question *question,
@@ -151,6 +158,7 @@ uint16_t pools_explain(const struct pools *pools, const struct pool_question *qu
 	const struct policy_pool *rule = &policy->pools[pool];
 	struct places places = places_of(PEEK(pools->pools[pool].state->places));
 	unsigned percent = shed_percent(pools, question->route, now_ns);
+	enum pool_answer answer = pools_ask(pools, question, now_ns);
 	char load[64] = "", order[64] = "";
 
 	if (rule->most_in_flight)
@@ -162,6 +170,9 @@ uint16_t pools_explain(const struct pools *pools, const struct pool_question *qu
 	snprintf(reason, capacity, "%spool %.*s %s%s%s",
 		 pool != policy->routes[question->route].pool ? "the item is hot; " : "",
 		 (int)rule->name.length, policy_span(policy, rule->name).data,
-		 findings[pools_ask(pools, question, now_ns)], load, order);
+		 question->may_be_cached && answer == POOL_TAKES
+			 ? "is asked only if the page is not cached"
+			 : findings[answer],
+		 load, order);
 	return pool;
 }

@@ -7,11 +7,18 @@
 #include "proxy/internal.h"
 #include "proxy/server_tally.h"
 
-void backend_abort(struct proxy *proxy, struct session *session)
+static void drop_connection(struct proxy *proxy, struct session *session)
 {
 	if (session->upstream)
 		upstream_abort(&proxy->upstreams, session->upstream);
 	session->upstream = NULL;
+}
+
+void backend_abort(struct proxy *proxy, struct session *session)
+{
+	drop_connection(proxy, session);
+	dispatch_end(proxy, session);
+	queue_leave(proxy, session);
 }
 
 static bool fail(struct proxy *proxy, struct session *session, enum reply_kind reply)
@@ -20,6 +27,7 @@ static bool fail(struct proxy *proxy, struct session *session, enum reply_kind r
 						      ? EVENT_BACKEND_TIMEOUTS
 						      : EVENT_BACKEND_FAILURES);
 	tally_server_event(proxy->network, session->upstream, SERVER_FAILURES);
+	dispatch_note_failure(proxy, session);
 	return answer_begin(proxy, session, reply, 0);
 }
 
@@ -37,11 +45,10 @@ static bool connect_to_server(struct proxy *proxy, struct session *session, bool
 {
 	struct exchange *exchange = &session->exchange;
 
-	backend_abort(proxy, session);
-	if (UNLIKELY(exchange->pool == INDEX_GONE))
+	drop_connection(proxy, session);
+	if (UNLIKELY(exchange->pool == INDEX_GONE) ||
+	    (exchange->server == INDEX_GONE && !dispatch_choose_server(proxy, session)))
 		return fail(proxy, session, REPLY_BACKEND_FAILED);
-	if (UNLIKELY(exchange->server == INDEX_GONE))
-		exchange->server = upstreams_choose_server(&proxy->upstreams, exchange->pool);
 
 	uint16_t server = exchange->server;
 	if (may_reuse && session->protocol != PROTOCOL_TCP)
@@ -53,6 +60,7 @@ static bool connect_to_server(struct proxy *proxy, struct session *session, bool
 		return fail(proxy, session, REPLY_BACKEND_FAILED);
 	if (may_reuse) /* otherwise it is the same request to the same server */
 		tally_server_event(proxy->network, session->upstream, SERVER_REQUESTS);
+	dispatch_watch_pace(proxy, session);
 	session->wait = WAIT_NOTHING;
 	return session_enter(session, PHASE_CONNECT);
 }
@@ -61,17 +69,15 @@ static bool try_next_server(struct proxy *proxy, struct session *session, enum r
 {
 	struct exchange *exchange = &session->exchange;
 	uint16_t pool = exchange->pool;
-	bool is_in_pool = exchange->server != INDEX_GONE;
 
-	exchange->connect_failures += is_in_pool;
+	exchange->connect_failures += exchange->server != INDEX_GONE;
+	dispatch_note_failure(proxy, session);
 	if (pool == INDEX_GONE ||
-	    exchange->connect_failures >= proxy->policy->pools[pool].servers.count)
+	    exchange->connect_failures >= proxy->policy->pools[pool].servers.count ||
+	    !dispatch_choose_server(proxy, session))
 		return fail(proxy, session, failure);
 	tally_server_event(proxy->network, session->upstream, SERVER_FAILURES);
 	count_event(proxy->network->counters, EVENT_BACKEND_RETRIES);
-	if (is_in_pool)
-		exchange->server =
-			upstreams_server_after(&proxy->upstreams, pool, exchange->server);
 	return connect_to_server(proxy, session, true);
 }
 
@@ -88,13 +94,24 @@ static bool send_head(struct proxy *proxy, struct session *session,
 	return session_enter(session, PHASE_AWAIT_REPLY);
 }
 
+bool backend_seek_place(struct proxy *proxy, struct session *session)
+{
+	session->exchange.server = INDEX_GONE;
+	if (UNLIKELY(!dispatch_take_place(proxy, session)))
+		return queue_await_place(proxy, session);
+	return connect_to_server(proxy, session, true);
+}
+
 bool backend_begin(struct proxy *proxy, struct session *session, const struct http_request *request)
 {
-	uint16_t pool = proxy->policy->routes[session->exchange.route].pool;
+	struct exchange *exchange = &session->exchange;
 
-	session->exchange.pool = pool;
-	session->exchange.server = upstreams_choose_server(&proxy->upstreams, pool);
-	connect_to_server(proxy, session, true);
+	pools_count_item(proxy->pooling.pools, exchange->route, exchange->dispatch.item,
+			 proxy->network->now_ns);
+	exchange->pool = dispatch_choose_pool(proxy, session);
+	if (UNLIKELY(dispatch_refuses_fetch(proxy, session, request)))
+		return answer_begin(proxy, session, REPLY_OVERLOADED, 0);
+	backend_seek_place(proxy, session);
 	if (session->upstream && session->upstream->is_reused)
 		send_head(proxy, session, request); /* while it is still parsed */
 	return true;
@@ -109,8 +126,10 @@ bool backend_step_connect(struct proxy *proxy, struct session *session)
 		return false;
 	if (tcp_input_has_ended(backend))
 		return try_next_server(proxy, session, REPLY_BACKEND_FAILED);
-	if (UNLIKELY(session->protocol == PROTOCOL_TCP))
+	if (UNLIKELY(session->protocol == PROTOCOL_TCP)) {
+		dispatch_note_success(proxy, session);
 		return passage_open(proxy, session);
+	}
 	request_parse_kept_head(proxy, session, &request);
 	return send_head(proxy, session, &request);
 }
@@ -161,6 +180,8 @@ static bool on_interim_reply(struct proxy *proxy, struct session *session,
 	if (!switches)
 		return true;
 	tally_reply(proxy->network, session->upstream, response->status);
+	dispatch_note_reply(proxy, session, response->status);
+	dispatch_give_place_back(proxy, session); /* a tunnel is no request in flight */
 	relay_start_tunnel(&exchange->upload);
 	relay_start_tunnel(&exchange->download);
 	return session_enter(session, PHASE_TUNNEL);
@@ -180,6 +201,7 @@ static bool on_final_reply(struct proxy *proxy, struct session *session,
 	if (!pass_reply_head(proxy, session, response, &recipient))
 		return false;
 	tally_reply(proxy->network, session->upstream, response->status);
+	dispatch_note_reply(proxy, session, response->status);
 	exchange->backend_keeps_alive &= response->head.keep_alive;
 	relay_start(&exchange->download, &response->head, framing == HTTP_CHUNKED);
 	return session_enter(session, PHASE_RELAY_REPLY);
@@ -234,6 +256,7 @@ bool backend_step_relay_reply(struct proxy *proxy, struct session *session)
 	else
 		upstream_close(&proxy->upstreams, session->upstream);
 	session->upstream = NULL;
+	dispatch_end(proxy, session);
 	return session_enter(session, PHASE_FINISH_BODY);
 }
 
@@ -258,7 +281,9 @@ bool backend_step_tunnel(struct proxy *proxy, struct session *session)
 
 void backend_time_out(struct proxy *proxy, struct session *session)
 {
-	if (session->phase == PHASE_CONNECT) {
+	if (session->phase == PHASE_QUEUED) {
+		queue_turn_away(proxy, session);
+	} else if (session->phase == PHASE_CONNECT) {
 		try_next_server(proxy, session, REPLY_BACKEND_TIMEOUT);
 	} else if (session->phase == PHASE_AWAIT_REPLY) {
 		fail(proxy, session, REPLY_BACKEND_TIMEOUT);

@@ -1,6 +1,7 @@
 /* What the files of proxy/ offer one another. */
 #pragma once
 
+#include "proxy/pooling.h"
 #include "proxy/proxy.h"
 #include "proxy/roster.h"
 
@@ -32,6 +33,7 @@ struct proxy {
 	struct relay_context relaying;
 	struct roster roster;
 	struct upstreams upstreams;
+	struct pooling pooling;
 	struct cache_access cache;
 	struct timer_wheel timers;
 	struct proxy_scratch scratch;
@@ -52,6 +54,8 @@ void request_drop_kept_head(struct proxy *proxy, struct session *session);
 /* backend.c */
 bool backend_begin(struct proxy *proxy, struct session *session,
 		   const struct http_request *request);
+/* For an admitted request whose pool has been chosen. */
+bool backend_seek_place(struct proxy *proxy, struct session *session);
 bool backend_step_connect(struct proxy *proxy, struct session *session);
 bool backend_step_await_reply(struct proxy *proxy, struct session *session);
 bool backend_step_relay_reply(struct proxy *proxy, struct session *session);

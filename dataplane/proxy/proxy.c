@@ -18,6 +18,7 @@ struct proxy *proxy_create(const struct proxy_settings *settings)
 	proxy->cache.pages = settings->pages;
 	hash_key_derive(&proxy->cache.key, settings->secret, "pages");
 	handshakes_init(proxy, settings);
+	pooling_init(proxy);
 	proxy->relaying = (struct relay_context){proxy->tcp, &proxy->scratch,
 						 proxy->policy->sizes.head_bytes};
 
@@ -102,7 +103,7 @@ void proxy_run(struct proxy *proxy)
 		if (upstream->session)
 			session_advance(proxy, upstream->session);
 		else
-			upstream_tend(&proxy->upstreams, upstream);
+			pooling_tend(proxy, upstream);
 	}
 	while ((surplus = roster_surplus(&proxy->roster)))
 		session_evict(proxy, surplus);
@@ -115,7 +116,7 @@ void proxy_expire_timers(struct proxy *proxy)
 	while ((timer = timer_wheel_expire(&proxy->timers, proxy->network->now_ns)))
 		timeouts_expire(proxy, CONTAINER_OF(timer, struct session, timer));
 	caching_wake_waiters(proxy);
-	upstreams_expire_timers(&proxy->upstreams);
+	pooling_expire_timers(proxy);
 }
 
 uint64_t proxy_next_deadline(const struct proxy *proxy)
@@ -123,7 +124,7 @@ uint64_t proxy_next_deadline(const struct proxy *proxy)
 	uint64_t sessions_ns = proxy->handshakes.waiting || proxy->handshakes.has_just_stepped
 				       ? proxy->network->now_ns
 				       : timer_wheel_next_ns(&proxy->timers);
-	uint64_t upstreams_ns = timer_wheel_next_ns(&proxy->upstreams.timers);
+	uint64_t upstreams_ns = pooling_next_deadline(proxy);
 
 	sessions_ns = MIN(sessions_ns, caching_next_deadline(&proxy->cache));
 	return MIN(sessions_ns, upstreams_ns);

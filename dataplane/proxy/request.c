@@ -115,6 +115,8 @@ static struct address identify_client(struct proxy *proxy, struct session *sessi
 static enum counted_event shortage(const struct proxy *proxy, const struct session *session,
 				   const struct address *client)
 {
+	if (session->exchange.waiter.is_turned_away)
+		return EVENT_QUEUE_REFUSALS;
 	if (!session->has_admitted &&
 	    !spent_has_room_to_admit(proxy->spent, proxy->network->now_ns))
 		return EVENT_ADMISSIONS_FULL;
@@ -199,6 +201,7 @@ static bool judge(struct proxy *proxy, struct session *session, const struct htt
 		.http = http,
 		.has_body = body_is_whole && !is_too_large,
 		.body_is_too_large = is_too_large,
+		.skips_pool = exchange->waiter.has_turn,
 	};
 	enum counted_event lack = shortage(proxy, session, &request.client);
 
@@ -223,6 +226,9 @@ static bool judge(struct proxy *proxy, struct session *session, const struct htt
 		return refuse(proxy, session, &request, ruling.reply, ruling.retry_after_s);
 	if (ruling.kind == RULING_NEEDS_BODY)
 		return hold_body(proxy, session, &request);
+	dispatch_note_keys(proxy, session, &request);
+	if (lack == EVENT_COUNT && UNLIKELY(ruling.must_wait))
+		return queue_await_verdict(proxy, session);
 	if (lack == EVENT_COUNT)
 		return let_in(proxy, session, &request, ruling.would_be);
 	count_event(proxy->network->counters, lack);

@@ -116,6 +116,7 @@ static bool step(struct proxy *proxy, struct session *session)
 		return backend_step_tunnel(proxy, session);
 	case PHASE_CLOSING:
 		return step_closing(proxy, session);
+	case PHASE_QUEUED:
 	case PHASE_ENDED:
 		break;
 	}
@@ -212,7 +213,8 @@ void session_advance(struct proxy *proxy, struct session *session)
 
 	session->closed_first |= session->tcp.state == TCP_STATE_FIN_WAIT_1;
 	if (!session->upstream && session->phase != PHASE_OWN_REPLY &&
-	    session->exchange.caching.role == CACHING_NONE && !tcp_is_sending(&session->tcp))
+	    session->phase != PHASE_QUEUED && session->exchange.caching.role == CACHING_NONE &&
+	    !tcp_is_sending(&session->tcp))
 		session->owes_reply = false;
 	size_windows(proxy, session);
 	roster_place(&proxy->roster, session, standing_of(session));

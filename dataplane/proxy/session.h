@@ -15,9 +15,11 @@
 
 #include "proxy/answer.h"
 #include "proxy/caching.h"
+#include "proxy/dispatch.h"
 #include "proxy/handshake.h"
 #include "proxy/held_body.h"
 #include "proxy/pace.h"
+#include "proxy/queue.h"
 #include "proxy/relay.h"
 #include "proxy/upstream.h"
 
@@ -26,6 +28,7 @@ enum session_phase {
 	PHASE_HEAD,
 	PHASE_HELD_BODY,
 	PHASE_AWAIT_PAGE,
+	PHASE_QUEUED, /* for a place in a pool; it goes back to PHASE_HEAD to be judged again */
 	PHASE_CONNECT,
 	PHASE_AWAIT_REPLY,
 	PHASE_RELAY_REPLY,
@@ -80,6 +83,8 @@ struct exchange {
 	bool backend_keeps_alive;
 
 	struct own_reply own_reply;
+	struct waiter waiter;
+	struct dispatch dispatch;
 	struct request_notes notes;
 	struct caching caching;
 };

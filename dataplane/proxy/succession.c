@@ -17,7 +17,7 @@ void proxy_switch_policy(struct proxy *proxy, struct succession *succession, str
 	proxy->generation++;
 	handshakes_switch_policy(proxy);
 	proxy->sessions_to_sweep = proxy->roster.capacity;
-	upstreams_switch_policy(&proxy->upstreams, succession);
+	pooling_switch_policy(proxy, succession);
 }
 
 static const struct policy_service *service_of(const struct proxy *proxy,
@@ -74,7 +74,8 @@ static void renumber_exchange(const struct proxy *proxy, struct session *session
 
 static bool awaits_verdict(const struct session *session)
 {
-	return session->phase <= PHASE_HELD_BODY;
+	return session->phase <= PHASE_HELD_BODY ||
+	       waiter_awaits_verdict(&session->exchange.waiter);
 }
 
 OUT_OF_LINE void session_change_policy(struct proxy *proxy, struct session *session)
@@ -86,6 +87,7 @@ OUT_OF_LINE void session_change_policy(struct proxy *proxy, struct session *sess
 
 	session->generation = proxy->generation;
 	renumber_exchange(proxy, session);
+	dispatch_renumber(proxy, session);
 	if (!session->held_policy && (!service || is_in_own_reply)) {
 		session->held_policy = proxy->succession;
 		session->held_policy->holders++;

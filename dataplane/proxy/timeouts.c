@@ -30,6 +30,8 @@ static enum session_wait wait_of(const struct session *session)
 			       : WAIT_BACKEND;
 	case PHASE_AWAIT_PAGE:
 		return WAIT_BACKEND;
+	case PHASE_QUEUED:
+		return WAIT_BACKEND;
 	case PHASE_FINISH_BODY:
 		return WAIT_MORE_BODY;
 	case PHASE_TUNNEL:
@@ -148,6 +150,8 @@ static bool is_too_slow_for_what_is_scarce(const struct proxy *proxy, const stru
 	if (!client_is_stalling(session->wait) || periods == 0)
 		return false;
 	if (session->upstream && upstreams_are_scarce(&proxy->upstreams))
+		return true;
+	if (dispatch_holds_scarce_place(proxy, session))
 		return true;
 	if (buffers_are_scarce && buffers > SMALL_REPLY_BUFFERS)
 		return true;

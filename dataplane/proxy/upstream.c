@@ -73,25 +73,11 @@ void upstreams_switch_policy(struct upstreams *upstreams, const struct successio
 		else if (*first) /* the list's head has moved */
 			(*first)->idle_link.le_prev = first;
 	}
-	RENUMBER(upstreams->next_turn, &succession->pools);
-	for (uint16_t i = 0; i < succession->pools.count; i++)
-		upstreams->next_turn[i] %= upstreams->policy->pools[i].servers.count;
 }
 
-uint16_t upstreams_choose_server(struct upstreams *upstreams, uint16_t pool)
+static bool is_in_use(enum upstream_role role)
 {
-	struct policy_range servers = upstreams->policy->pools[pool].servers;
-	uint16_t turn = upstreams->next_turn[pool];
-
-	upstreams->next_turn[pool] = turn + 1 == servers.count ? 0 : turn + 1;
-	return servers.first + turn;
-}
-
-uint16_t upstreams_server_after(const struct upstreams *upstreams, uint16_t pool, uint16_t server)
-{
-	struct policy_range servers = upstreams->policy->pools[pool].servers;
-
-	return server + 1 == servers.first + servers.count ? servers.first : server + 1;
+	return role == UPSTREAM_SERVING || role == UPSTREAM_CHECKING;
 }
 
 static void change_role(struct upstreams *upstreams, struct upstream *upstream,
@@ -104,12 +90,12 @@ static void change_role(struct upstreams *upstreams, struct upstream *upstream,
 		LIST_REMOVE(upstream, idle_link);
 	if (old == UPSTREAM_FREE)
 		TAILQ_REMOVE(&upstreams->free, upstream, spare_link);
-	else if (old != UPSTREAM_SERVING)
+	else if (!is_in_use(old))
 		TAILQ_REMOVE(&upstreams->reclaimable, upstream, spare_link);
 
 	upstream->role = role;
 	upstream->session = NULL;
-	upstreams->serving_count += (role == UPSTREAM_SERVING) - (old == UPSTREAM_SERVING);
+	upstreams->serving_count += is_in_use(role) - is_in_use(old);
 	upstreams->open_count += (old == UPSTREAM_FREE) - (role == UPSTREAM_FREE);
 	tally_in_flight(network, upstream, (role == UPSTREAM_SERVING) - (old == UPSTREAM_SERVING));
 	COUNTER_SET(network->counters->gauges[GAUGE_BACKEND_CONNECTIONS], upstreams->open_count);
@@ -118,7 +104,7 @@ static void change_role(struct upstreams *upstreams, struct upstream *upstream,
 		timer_stop(&upstream->timer);
 		upstream->neighbour->users--;
 		TAILQ_INSERT_HEAD(&upstreams->free, upstream, spare_link);
-	} else if (role == UPSTREAM_SERVING) {
+	} else if (is_in_use(role)) {
 		upstream->serving_since_ns = network->now_ns;
 		timer_set(&upstreams->timers, &upstream->timer, NEVER_NS);
 	} else {
@@ -178,18 +164,21 @@ void upstream_tend(struct upstreams *upstreams, struct upstream *upstream)
 		upstream_close(upstreams, upstream);
 }
 
-void upstreams_expire_timers(struct upstreams *upstreams)
+struct upstream *upstreams_expire_timers(struct upstreams *upstreams)
 {
 	struct timer *timer;
 
 	while ((timer = timer_wheel_expire(&upstreams->timers, upstreams->tcp->network->now_ns))) {
 		struct upstream *upstream = CONTAINER_OF(timer, struct upstream, timer);
 
+		if (is_in_use(upstream->role))
+			return upstream;
 		if (upstream->role == UPSTREAM_IDLE)
 			upstream_close(upstreams, upstream);
 		else
 			upstream_abort(upstreams, upstream);
 	}
+	return NULL;
 }
 
 struct upstream *upstream_take_idle(struct upstreams *upstreams, uint16_t server,
@@ -271,7 +260,7 @@ struct upstream *upstream_open(struct upstreams *upstreams, uint16_t server,
 
 	struct upstream *upstream = TAILQ_FIRST(&upstreams->free);
 	upstream->server = server;
-	change_role(upstreams, upstream, UPSTREAM_SERVING);
+	change_role(upstreams, upstream, session ? UPSTREAM_SERVING : UPSTREAM_CHECKING);
 	upstream->session = session;
 	upstream->is_reused = false;
 	upstream->neighbour = target->neighbour;

@@ -16,6 +16,7 @@ struct session;
 enum upstream_role {
 	UPSTREAM_FREE,
 	UPSTREAM_SERVING,
+	UPSTREAM_CHECKING, /* a server's health */
 	UPSTREAM_IDLE,
 	UPSTREAM_CLOSING,
 };
@@ -25,7 +26,7 @@ struct upstream {
 	struct session *session; /* while serving */
 	enum upstream_role role;
 	struct neighbour *neighbour;
-	uint16_t server; /* while serving; INDEX_GONE once a reload has removed it */
+	uint16_t server; /* while in use; INDEX_GONE once a reload has removed it */
 	bool is_reused;
 	uint64_t serving_since_ns;
 	struct timer timer;
@@ -50,11 +51,10 @@ struct upstreams {
 	struct upstream *all;
 	uint32_t capacity;
 	uint32_t open_count;
-	uint32_t serving_count;
+	uint32_t serving_count; /* or checking */
 	struct upstream_list free;
 	struct upstream_list reclaimable; /* the oldest first */
 	struct upstream_server servers[POLICY_MAX_SERVERS];
-	uint16_t next_turn[POLICY_MAX_POOLS];
 	struct timer_wheel timers;
 };
 
@@ -75,11 +75,10 @@ static inline bool upstreams_are_scarce(const struct upstreams *upstreams)
 	return upstreams->serving_count > upstreams->capacity - upstreams->capacity / 4;
 }
 
-/* Round robin. Both return an index into the policy's servers. */
-uint16_t upstreams_choose_server(struct upstreams *upstreams, uint16_t pool);
-uint16_t upstreams_server_after(const struct upstreams *upstreams, uint16_t pool, uint16_t server);
-
-/* Each returns NULL when it has none to give. A new one is still connecting. */
+/*
+ * Each returns NULL when it has none to give. A new one is still connecting; without a
+ * session it is for a health check.
+ */
 struct upstream *upstream_take_idle(struct upstreams *upstreams, uint16_t server,
 				    struct session *session);
 struct upstream *upstream_open(struct upstreams *upstreams, uint16_t server,
@@ -92,4 +91,13 @@ void upstream_abort(struct upstreams *upstreams, struct upstream *upstream);
 
 /* For an event on one that serves no session. */
 void upstream_tend(struct upstreams *upstreams, struct upstream *upstream);
-void upstreams_expire_timers(struct upstreams *upstreams);
+
+/* The timer of one that is in use is its user's. */
+static inline void upstream_set_timer(struct upstreams *upstreams, struct upstream *upstream,
+				      uint64_t deadline_ns)
+{
+	timer_set(&upstreams->timers, &upstream->timer, deadline_ns);
+}
+
+/* Ends those that have rested too long. Returns one in use whose timer has expired, or NULL. */
+struct upstream *upstreams_expire_timers(struct upstreams *upstreams);

@@ -491,6 +491,11 @@ void box_starve(struct box *box, bool starved)
 	box->starved = starved;
 }
 
+struct pools *box_pools(const struct box *box)
+{
+	return judge_pools(box->judge);
+}
+
 void box_set_sold_out(struct box *box, const char *item, bool sold_out)
 {
 	lists_edit_item(box->lists, LIST_SOLD_OUT, sold_out ? LIST_ADD : LIST_REMOVE,

@@ -74,6 +74,7 @@ bool box_wind_down(struct box *box);
 
 /* While starved, the ports have no buffers for frames to send. */
 void box_starve(struct box *box, bool starved);
+struct pools *box_pools(const struct box *box);
 void box_set_sold_out(struct box *box, const char *item, bool sold_out);
 void box_list_address(struct box *box, enum list_id list, const struct address *address);
 

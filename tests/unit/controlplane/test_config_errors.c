@@ -36,17 +36,6 @@ static void mistaken_keys_are_named_with_their_line(void **state)
 	assert_refused(WITH_LIMIT("per: ip, rate: "), ":3: services.limits: \"rate\" is missing");
 }
 
-static void later_versions_keys_are_never_ignored(void **state)
-{
-	static const char *const cases[] = {
-		WITH_POOLS("{name: shop, servers: '198.18.0.10:80', balance: hash_ip}"),
-	};
-
-	(void)state;
-	for (size_t i = 0; i < ARRAY_LENGTH(cases); i++)
-		assert_refused(cases[i], "not available in this version");
-}
-
 static void broken_yaml_is_explained(void **state)
 {
 	(void)state;
@@ -267,7 +256,6 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(mistaken_keys_are_named_with_their_line),
-		cmocka_unit_test(later_versions_keys_are_never_ignored),
 		cmocka_unit_test(broken_yaml_is_explained),
 		cmocka_unit_test(bad_values_say_how_to_write_them),
 		cmocka_unit_test(paths_that_could_never_match_are_refused),

@@ -1,7 +1,7 @@
 story = static_library('story', 'story.c', dependencies: harness)
 
 foreach name : ['bottleneck', 'checksum', 'closing', 'door', 'floods', 'frames', 'hoarding', 'link', 'observing', 'places', 'plain', 'receiving',
-		'reload', 'reload_limits', 'replies', 'requests', 'secrets', 'sending', 'stopping', 'servers', 'tables', 'work']
+		'reload', 'reload_limits', 'replies', 'requests', 'secrets', 'sending', 'stopping', 'servers', 'pools', 'queue', 'tables', 'work']
 	test('engine ' + name, executable('test_' + name, 'test_@0@.c'.format(name),
 		link_with: story, dependencies: harness), timeout: 600)
 endforeach
