@@ -91,6 +91,15 @@ static uint64_t user_key(const struct hearing *hearing)
 	return lists_user_key(hearing->judge->lists, hearing->user.name);
 }
 
+void hearing_await_user(struct hearing *hearing)
+{
+	const struct admit_request *request = hearing->reader->request;
+
+	if (!request->has_body && !request->body_is_too_large)
+		hearing->awaits_body |=
+			key_read(hearing->reader, request->service->user_sources).awaits_body;
+}
+
 bool hearing_is_blocked(struct hearing *hearing)
 {
 	const struct lists *lists = hearing->judge->lists;

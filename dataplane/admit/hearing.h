@@ -37,6 +37,9 @@ static inline bool hearing_doubts_user(const struct hearing *hearing)
 	return hearing->knows_user && hearing->user.state == PROOF_AMBIGUOUS;
 }
 
+/* For an admission that will name its user: to the backend, or in a token. */
+void hearing_await_user(struct hearing *hearing);
+
 bool hearing_is_blocked(struct hearing *hearing);
 /* These two need a good user and an item. */
 bool hearing_is_reserved(struct hearing *hearing);

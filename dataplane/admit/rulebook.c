@@ -7,12 +7,11 @@
 #define BUCKETS_PER_STRIKE 4
 #define BUCKETS_PER_STOCK_WINDOW 20
 
-/* A grant needs nothing of the ruling. */
 static bool has_rules(const struct route_rules *rules)
 {
 	return rules->windows.count || rules->parameters.count || rules->needs_user ||
 	       rules->needs_reservation || rules->has_purchase_limit || rules->demand.step.length ||
-	       rules->lottery.applies || rules->stock.factor;
+	       rules->grant.step.length || rules->lottery.applies || rules->stock.factor;
 }
 
 static bool provide_ledgers(struct ledgers *ledgers, const struct policy *policy)

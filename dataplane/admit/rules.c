@@ -104,6 +104,9 @@ static enum reply_kind find_objection(struct hearing *hearing)
 		return reply;
 	if (hearing->rules->lottery.applies)
 		hearing_note_draw(hearing);
+	if (hearing->rules->grant.step.length > 0 ||
+	    hearing->reader->request->service->rules.user_proof != USER_UNVERIFIED)
+		hearing_await_user(hearing);
 	return hearing_doubts_user(hearing) ? REPLY_INVALID : NO_OBJECTION;
 }
 

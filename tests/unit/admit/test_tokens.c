@@ -147,6 +147,17 @@ static void a_token_may_come_in_the_body(void **state)
 	assert_verdict("admitted", "POST /pay/1", .user = "ann", .headers = FORM, .body = body);
 }
 
+static void an_issuing_route_waits_for_a_user_in_the_body(void **state)
+{
+	(void)state;
+	open_sale("user: form:uid, routes: [{path: /cart, token: {issue: {step: a, in: "
+		  "'header:St'}}}]");
+	assert_verdict("needs_body", "POST /cart", .headers = FORM, .body = "uid=7",
+		       .body_is_late = true);
+	assert_verdict("admitted", "POST /other", .headers = FORM, .body = "uid=7",
+		       .body_is_late = true);
+}
+
 static void a_token_for_busy_times_is_neither_needed_nor_spent_in_others(void **state)
 {
 	(void)state;
@@ -213,6 +224,7 @@ int main(void)
 		SALE_TEST(a_token_for_one_use_has_one_in_any_spelling_and_after_a_reload),
 		SALE_TEST(only_an_admission_spends_a_token),
 		SALE_TEST(a_token_may_come_in_the_body),
+		SALE_TEST(an_issuing_route_waits_for_a_user_in_the_body),
 		SALE_TEST(a_token_for_busy_times_is_neither_needed_nor_spent_in_others),
 		SALE_TEST(the_first_secret_signs_and_the_old_one_still_verifies),
 		SALE_TEST(a_full_table_forgets_no_token_and_empties_as_they_expire),
