@@ -51,6 +51,7 @@ struct explain_question {
 	struct address client;
 	uint8_t has_client;
 	uint8_t is_secure;
+	int64_t at_s; /* the Unix time to judge by, if it lies ahead */
 	SHORT_TEXT(OBSERVED_NAME_BYTES) service;
 };
 

@@ -97,6 +97,8 @@ const struct command commands[] = {
 		      .help = "the body; a form, unless -H gives a Content-Type", .repeats = true},
 		     {"service", 0, {"NAME", .check = check_service},
 		      .help = "the service, if the URL leaves a doubt"},
+		     {"at", 0, {"TIME", .check = check_moment},
+		      .help = "a time to come, like 2027-01-01T10:00+08:00; default: now"},
 		     JSON_OPTION},
 	 .run = explain_request},
 

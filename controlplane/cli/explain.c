@@ -1,11 +1,15 @@
 /* `rushgate explain`: writes the request as curl would, and prints what the judge says of it. */
 #include <ctype.h>
+#include <time.h>
 
 #include "controlplane/cli/observing.h"
+#include "controlplane/config/calendar.h"
 #include "controlplane/config/syntax.h"
 #include "controlplane/system.h"
 
 #define URL_FORM "write it like http://shop.example/buy/42 or /buy/42"
+
+#define RECENT_S 60 /* such a time counts as now */
 
 struct url {
 	struct span authority; /* empty for a bare path */
@@ -74,6 +78,23 @@ static struct url parse_url(const char *text)
 void check_url(const char *text)
 {
 	parse_url(text);
+}
+
+static int64_t parse_moment(const char *text)
+{
+	struct written_moment moment;
+
+	if (!moment_parse(text, &moment) || !moment.has_offset)
+		MISUSE("\"%s\" is not a time with an offset; write it like 2027-01-01T10:00+08:00",
+		       text);
+	if (moment.local_s - moment.offset_s < time(NULL) - RECENT_S)
+		MISUSE("%s has passed, and the judge keeps no history; give a time to come", text);
+	return moment.local_s - moment.offset_s;
+}
+
+void check_moment(const char *text)
+{
+	parse_moment(text);
 }
 
 void check_client(const char *text)
@@ -216,6 +237,7 @@ int explain_request(const struct invocation *invocation)
 {
 	const char *client = invocation_option(invocation, "from");
 	const char *service = invocation_option(invocation, "service");
+	const char *moment = invocation_option(invocation, "at");
 	struct url url = parse_url(invocation->operand);
 	struct explain_request request;
 	char *body;
@@ -226,6 +248,7 @@ int explain_request(const struct invocation *invocation)
 	request.port = url.port;
 	request.states_port = url.states_port;
 	request.question.is_secure = url.is_secure;
+	request.question.at_s = moment ? parse_moment(moment) : 0;
 	request.question.has_client =
 		client && address_parse(span_of(client), &request.question.client);
 	SHORT_TEXT_SET(request.host, url.host);

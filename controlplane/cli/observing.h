@@ -11,6 +11,7 @@ int capture_frames(const struct invocation *invocation);
 /* For their values in commands.c. */
 void check_url(const char *text);
 void check_client(const char *text);
+void check_moment(const char *text);
 void check_method(const char *text);
 void check_header(const char *text);
 void check_cookies(const char *text);

@@ -6,7 +6,7 @@ config_library = static_library('config', 'certificates.c', 'tls.c',
 	'identity.c', 'reader.c', 'redis_url.c', 'replies.c', 'routes.c', 'services.c', 'syntax.c', 'values.c',
 	'key_template.c', 'redis_section.c',
 	'cache.c', 'cors.c', 'friends.c', 'list_line.c',
-	'odds.c', 'open.c', 'requirements.c', 'secrets.c', 'tokens.c', 'zones.c',
+	'calendar.c', 'odds.c', 'open.c', 'requirements.c', 'secrets.c', 'tokens.c', 'zones.c',
 	'tap.c',
 	dependencies: config_needs)
 config = declare_dependency(link_with: config_library, dependencies: config_needs)

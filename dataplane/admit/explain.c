@@ -342,6 +342,8 @@ void admit_explain(struct judge *judge, struct admit_workspace *workspace,
 	explanation->has_client = question->has_client;
 	explanation->service_is_dry_run = inquiry.request.service->dry_run;
 	inquiry.is_secure = question->is_secure;
+	if (question->at_s > judge_unix_s(judge, now_ns) && question->at_s < FOR_EVER_S)
+		inquiry.now_ns += question->at_s * NS_PER_S - judge_unix_ns(judge, now_ns);
 	/* No client has the address 0.0.0.0, so its buckets are full. */
 	inquiry.request.client = question->has_client ? question->client : address_from_ipv4(0);
 	inquiry.request.client_is_cleared = !question->has_client;
