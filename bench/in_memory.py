@@ -19,6 +19,18 @@ LIST_SIZES = {"blacklist_addresses": 2_000_000, "blacklist_cidrs": 250_000,
               "sold_out_items": 100_000, "buckets": 2_000_000}
 DEFAULT_BITS = 20
 
+# It signed the user in load/signed_request.h.
+SECRET = "the benchmark's own secret"
+# Every request passes all of these, and is then refused by its item's spent window.
+RULED_ROUTE = {
+    "name": "buy", "path": "/buy", "item": "query:sku", "require": "user",
+    "open": {"from": "2020-01-01T10:00:00+08:00", "until": "2099-01-01T10:00:00+08:00"},
+    "limits": [{"per": "ip", "rate": "10/s"},
+               {"per": ["user", "item"], "rate": "2/min", "burst": 2},
+               {"per": "item", "rate": "2/min", "burst": 2}],
+    "stock": {"factor": 1, "window": "1h"},
+}
+
 Bounds = tuple[float, int]
 
 
@@ -45,16 +57,23 @@ class Sample:
 class Engine(Player):
     """rushgate-engine, in bench/engine/. The limited item's only token has been spent."""
 
-    def __init__(self, lab: Lab, plan: Plan, cpus: list[int], growth: int = 1) -> None:
+    def __init__(self, lab: Lab, plan: Plan, cpus: list[int], growth: int = 1,
+                 has_rules: bool = False) -> None:
         sizes = {name: max(growth * size >> DEFAULT_BITS - plan.address_bits, 16)
                  for name, size in LIST_SIZES.items()}
         sizes["refusals_per_second"] = len(cpus) * plan.refusals_per_second
         config = bench_config(lab, plan, {"device": memif_device("unused")}, sizes)
         config["dataplane"]["lcores"] = cpus
+        if has_rules:
+            config["secret_file"] = lab.write("secret", SECRET)
+            config["redis"] = {"url": "unix:///unused", "stock_key": "stock:{item}"}
+            config["services"][0] |= {"user": {"from": "cookie:uid", "verify": "signed"},
+                                      "routes": [RULED_ROUTE]}
         self.clients = growth << plan.address_bits
         super().__init__([program("rushgate-engine"), Gateway(lab, config).config_path,
                           self.clients])
-        self.play("admitted", (30, 1))
+        if not has_rules:
+            self.play("admitted", (30, 1))
 
     def play(self, work: str, bounds: Bounds, lcores: int = 1, way: str = "whole") -> list[Json]:
         self.write(work, round(bounds[0] * 1000), bounds[1], lcores, way)
@@ -88,6 +107,15 @@ def growth_row(plan: Plan, usual: Engine, grown: Engine, work: str) -> Row:
                [smaller], target=at_most(1.5))
 
 
+def rules_row(plan: Plan, usual: Engine, ruled: Engine) -> Row:
+    samples = alternate(plan, lambda bounds: ruled.play("busy", bounds),
+                        lambda bounds: usual.play("rate_limited", bounds))
+    full, plain = (Contender(name, [each.ns_per_packet for each in own])
+                   for name, own in zip(("those rules", "two limits alone"), samples))
+    return Row("Refused after a schedule, a signed user, stock and three limits", "memory",
+               "ns/packet", [full], [plain])
+
+
 def lcores_row(plan: Plan, engine: Engine, work: str, title: str) -> Row:
     samples = alternate(plan, lambda bounds: engine.play(work, bounds, 2, "hot"),
                         lambda bounds: engine.play(work, bounds, 1, "hot"))
@@ -106,6 +134,8 @@ def measure(plan: Plan) -> Iterator[Row]:
             with closing(Engine(lab, plan, [plan.server_cpu], GROWTH)) as grown:
                 for work in DOOR_WORKS:
                     yield growth_row(plan, usual, grown, work)
+            with closing(Engine(lab, plan, [plan.server_cpu], has_rules=True)) as ruled:
+                yield rules_row(plan, usual, ruled)
         with closing(Engine(lab, plan, [plan.server_cpu, plan.generator_cpu])) as pair:
             yield lcores_row(plan, pair, "sold_out", "one hot item")
             yield lcores_row(plan, pair, "rate_limited", "one exhausted bucket")

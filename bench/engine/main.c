@@ -11,8 +11,10 @@
 #include <sys/random.h>
 
 #include "controlplane/config/config.h"
+#include "load/signed_request.h"
 #include "load/works.h"
 #include "rig.h"
+#include "unix_time.h"
 
 #define MOST_LCORES 2
 #define MOST_CLIENTS (10 << CROWD_MOST_BITS)
@@ -55,6 +57,28 @@ static void fill_lists(struct lists *lists)
 		errx(1, "the lists do not fit: raise their sizes under dataplane.tables");
 }
 
+/* Each item on sale gets one unit, and its window admits the one request that this allows. */
+static void spend_stock_windows(const struct engine_settings *engine, struct lists *lists)
+{
+	static struct counters counters;
+	struct admit_workspace *workspace = admit_workspace_create(&counters);
+	char text[] = SIGNED_REQUEST, *item = text + REQUEST_OFFSET(ITEM);
+	struct http_request http;
+	struct admit_request request = {engine->policy->services, .http = &http, .has_body = true};
+
+	for (uint32_t i = 0; i < crowd.item_count; i++) {
+		request_put_number(item, CROWD_FIRST_ITEM + 2 * i + 1);
+		request.client = address_from_ipv4(crowd.clients.addresses[i]);
+		lists_edit_stock(lists, LIST_ADD, (struct span){item, REQUEST_NUMBER_BYTES}, 0, 1);
+		if (!workspace ||
+		    http_parse_request(span_of(text), REQUEST_BYTES, &http) != HTTP_COMPLETE ||
+		    admit(engine->judge, workspace, &request, ADMIT_SPEND, clock_now_ns()).kind !=
+			    RULING_ADMIT)
+			errx(1, "the route with a stock rule does not admit the signed request");
+	}
+	admit_workspace_destroy(workspace);
+}
+
 static void build_box(const struct config *config)
 {
 	static struct hash_key key;
@@ -79,7 +103,10 @@ static void build_box(const struct config *config)
 
 	if (!engine.lists || !engine.judge)
 		errx(1, "no memory for the tables");
+	unix_time_follow(engine.judge);
 	fill_lists(lists);
+	if (config->policy->routes[0].rules.stock.factor)
+		spend_stock_windows(&engine, lists);
 	for (; engine.lcore < settings->lcore_count; engine.lcore++) {
 		rigs[engine.lcore] = rig_create(engine, &crowd);
 		rigs[engine.lcore]->crowd.clients.passes = engine.lcore * PASSES_EACH;

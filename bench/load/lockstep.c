@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "port/clock.h"
+#include "signed_request.h"
 
 /* Each has at most two frames on the outward ring, so that ring cannot overflow. */
 #define MOST_OPEN (MEMIF_SLOTS / 2 - PLAY_BURST)
@@ -80,6 +81,8 @@ static bool is_refusal(enum script script, struct span payload)
 {
 	if (script == SCRIPT_SOLD_OUT)
 		return starts_with(payload, SOLD_OUT_STATUS) && ends_with(payload, SOLD_OUT_BODY);
+	if (script == SCRIPT_BUSY)
+		return ends_with(payload, SPAN("{\"error\":\"busy\"}"));
 	return starts_with(payload, SPAN("HTTP/1.1 429 ")) &&
 	       ends_with(payload, SPAN("{\"error\":\"rate_limited\"}"));
 }
@@ -114,7 +117,8 @@ static void carry_on(struct player *player, struct conversation *conversation,
 	if (conversation->awaited == AWAITS_SYN_ACK && player->script != SCRIPT_SYN) {
 		uint32_t item = player->script == SCRIPT_SOLD_OUT
 					? crowd_sold_out_item(player->crowd)
-					: CROWD_LIMITED_ITEM;
+				: player->script == SCRIPT_BUSY ? crowd_item_on_sale(player->crowd)
+								: CROWD_LIMITED_ITEM;
 
 		client->acknowledgment = ntohl(reply->sequence) + 1;
 		send_segment(player, &player->segments.ack, client);
@@ -190,6 +194,11 @@ struct score lockstep_play(struct memif *link, struct crowd *crowd, enum script 
 				.unstarted = order->most_conversations};
 
 	client_segments_prepare(&player.segments);
+	if (script == SCRIPT_BUSY) {
+		segment_prepare(&player.segments.request, SEGMENT_ACK | SEGMENT_PSH,
+				SPAN(SIGNED_REQUEST));
+		segment_leave_blank(&player.segments.request, REQUEST_OFFSET(ITEM));
+	}
 	memif_discard(link);
 	uint64_t start_ns = clock_now_ns();
 	uint64_t progress_ns = start_ns;

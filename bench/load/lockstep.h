@@ -13,6 +13,7 @@ enum script {
 	SCRIPT_SYN,          /* a SYN and its SYN-ACK */
 	SCRIPT_SOLD_OUT,     /* SYN, ACK, request and FIN; SYN-ACK, refusal and ACK */
 	SCRIPT_RATE_LIMITED, /* the same, for the limited item */
+	SCRIPT_BUSY,         /* the same, as a signed user and for an item on sale */
 };
 
 struct score lockstep_play(struct memif *link, struct crowd *crowd, enum script script,

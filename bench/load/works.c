@@ -10,6 +10,7 @@ static const char *const script_names[] = {
 	[SCRIPT_SYN] = "syn",
 	[SCRIPT_SOLD_OUT] = "sold_out",
 	[SCRIPT_RATE_LIMITED] = "rate_limited",
+	[SCRIPT_BUSY] = "busy",
 };
 
 static const char *const errand_names[] = {
