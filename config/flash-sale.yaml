@@ -1,4 +1,4 @@
-# A sale on a box with an outside and an inside NIC. docs/configuration.md explains every key.
+# A flash sale twice a day, on a box with an outside and an inside NIC. See docs/recipes.md.
 dataplane:
   lcores: [2, 3]
 
@@ -19,6 +19,10 @@ control:
 
 redis:
   url: "redis://127.0.0.1:6379/0"
+  stock_key: "stock:{item}:{slot:%Y%m%d%H%M}"
+  missing_stock: sold_out
+
+secret_file: example.secret  # make your own: openssl rand -hex 32
 
 blacklist:
   files: [blacklist.txt]
@@ -37,10 +41,11 @@ services:
   - name: shop
     listen: ["198.18.0.1:80", "[2001:db8::1]:80"]
     pool: pages
-    user: cookie:uid
+    user: {from: "cookie:uid", verify: signed}
     trusted_proxies: [198.19.0.0/24]  # the CDN
     limits:
       - {per: ip, rate: 200/s}
+    ban: {per: user, after: 100, within: 10s, for: 10min}
     routes:
       - name: buy
         path: /buy
@@ -49,12 +54,20 @@ services:
         item: ["query:sku", "json:sku"]
         item_format: integer
         pool: orders
+        open:
+          - {zone: Asia/Shanghai, days: [wed, fri], times: ["10:00-11:00", "20:00-21:00"]}
+        require:
+          - user
+          - purchase_limit
+          - {from: "json:quantity", format: integer, min: 1, max: 2}
         limits:
           - {per: [user, item], rate: 1/5s, burst: 1}
           - {per: item, rate: 500/s}
+        stock: {factor: 3, window: 1s}
       - name: page
         path: "/sale/{item}"
         sold_out: ignore
+        cache: 1s
       - name: static
         path: "/static/*"
 
