@@ -14,11 +14,17 @@ static bool starts_with(struct span text, struct span start)
 	return text.length >= start.length && memcmp(text.data, start.data, start.length) == 0;
 }
 
+static bool ends_line(char c)
+{
+	return c == '\r' || c == '\n';
+}
+
 /* Random bytes hold line ends too, so they must not be taken for lines. */
 static bool is_text(struct span bytes)
 {
 	for (size_t i = 0; i < bytes.length; i++)
-		if ((uint8_t)bytes.data[i] < ' ' && !memchr("\t\r\n", bytes.data[i], 3))
+		if ((uint8_t)bytes.data[i] < ' ' && bytes.data[i] != '\t' &&
+		    !ends_line(bytes.data[i]))
 			return false;
 
 	json_t *utf8 = json_stringn(bytes.data, bytes.length);
@@ -54,8 +60,7 @@ static void add_lines(const struct value *value, struct policy_secrets *secrets,
 	while (rest.length > 0) {
 		size_t length = 0;
 
-		while (length < rest.length && rest.data[length] != '\r' &&
-		       rest.data[length] != '\n')
+		while (length < rest.length && !ends_line(rest.data[length]))
 			length++;
 
 		struct span line = span_trimmed((struct span){rest.data, length});

@@ -144,8 +144,8 @@ void admit_route(const struct judge *judge, struct admit_workspace *workspace,
 	prepared->knows_route = outcome == ROUTE_CHOSEN;
 	prepared->has_item = prepared->knows_route && match.item.state == KEY_FOUND;
 	prepared->item_awaits_body = !prepared->knows_route || match.item.awaits_body;
-	prepared->has_rules = judge->rules.governs[match.route] |
-			      lists_blocks_any_user(judge->lists) |
+	prepared->has_rules = judge->rules.governs[match.route] ||
+			      lists_blocks_any_user(judge->lists) ||
 			      lists_know_any_stock(judge->lists);
 	prepared->is_unroutable = outcome == ROUTE_INVALID;
 	prepared->bucket_count = 0;

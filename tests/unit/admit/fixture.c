@@ -73,7 +73,8 @@ struct config *compile_sale(const char *rules, struct config_error *error)
 			 "services: [{name: shop, listen: '198.18.0.1:80', pool: shop, %s}]\n"
 			 "secret_file: %s\n%s\n",
 			 rules, file_holding(sale.secrets.data ? sale.secrets : SPAN(SECRET)),
-			 sale.top_keys ?: "redis: {url: 'redis://127.0.0.1'}") > 0);
+			 sale.top_keys
+				 ?: "redis: {url: 'redis://127.0.0.1', stock_key: '{item}'}") > 0);
 
 	struct config *config = config_parse(yaml, error);
 	free(yaml);
