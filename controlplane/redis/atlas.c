@@ -95,7 +95,8 @@ static void become_cluster(struct redis_setup *setup)
 void atlas_start(struct atlas *atlas, struct event_base *loop, const struct redis_config *config,
 		 event_callback_fn changed, void *context)
 {
-	atlas->setup = (struct redis_setup){loop, config, config->topology, become_cluster};
+	atlas->setup =
+		(struct redis_setup){loop, config, config->topology, .met_cluster = become_cluster};
 	atlas->change_event = must_have(evtimer_new(loop, changed, context));
 	forget_owners(atlas);
 	announce(atlas);

@@ -82,6 +82,8 @@ struct connection *connection_heard(const redisAsyncContext *context, const void
 	}
 	connection->silent_beats = 0;
 	connection->heard_ms = monotonic_ms();
+	if (connection->open && !connection->role->is_guide)
+		connection->setup->master_heard_ms = connection->heard_ms;
 	return connection;
 }
 

@@ -16,6 +16,7 @@ struct redis_setup {
 	const struct redis_config *config;
 	enum redis_topology topology;
 	void (*met_cluster)(struct redis_setup *setup); /* where a single server was expected */
+	int64_t master_heard_ms;
 };
 
 struct connection;

@@ -110,7 +110,6 @@ static void end_read(struct family_key *key)
 {
 	key->steps = 0;
 	key->is_urgent &= key->is_stale;
-	key->is_trusted &= key->is_stale;
 	family_key_mark(key, KEY_UNREAD, false);
 	family_key_mark(key, KEY_FAILING, false);
 	end_step(key);
@@ -163,16 +162,27 @@ void family_key_forget(struct family_key *key)
 	family_note_progress(family);
 }
 
+/* Whether the master that last had the key still runs, and so has lost nothing. */
+static bool is_vouched_for(const struct family_key *key)
+{
+	const struct masters *masters = key->family->masters;
+	char id[sizeof(" 12345678")];
+
+	if (!key->last_master) {
+		snprintf(id, sizeof(id), " %08x", masters->answering->id);
+		return strstr(key->family->saved_memo, id) != NULL;
+	}
+	for (uint16_t i = 0; i < masters->count; i++)
+		if (masters->each[i]->is_ready && masters->each[i]->id == key->last_master)
+			return true;
+	return false;
+}
+
 bool family_key_believes(struct family_key *key, bool exists)
 {
 	const struct master *master = key->family->masters->answering;
-	char id[sizeof(" 12345678")];
+	bool believes = exists || master->inherited || is_vouched_for(key);
 
-	snprintf(id, sizeof(id), " %08x", master->id);
-
-	bool believes = exists || key->is_trusted || master->inherited ||
-			(key->last_master ? key->last_master == master->id
-					  : strstr(key->family->saved_memo, id) != NULL);
 	if (believes)
 		key->last_master = master->id;
 	else if (!key->family->counts[KEY_LOST])
@@ -236,19 +246,21 @@ void family_refresh(struct family *family, bool is_new_connection)
 
 void family_take_notice(struct family *family, const redisReply *changed)
 {
+	uint32_t master_id = family->masters->answering->id;
 	struct family_key *key;
 
 	if (!family->is_active)
 		return;
 	if (changed->type != REDIS_REPLY_ARRAY) {
 		for (uint32_t slot = 0; (key = family_next_key(family, &slot));)
-			key->is_trusted = true;
+			key->last_master = master_id;
 		family_refresh(family, false);
 	}
 	for (size_t i = 0; i < changed->elements; i++) {
 		key = family_obtain_key(family, reply_span(changed->element[i]));
 		if (key) {
-			key->is_urgent = key->is_trusted = true;
+			key->is_urgent = true;
+			key->last_master = master_id;
 			refresh_key(key);
 		}
 	}

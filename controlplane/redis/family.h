@@ -55,8 +55,7 @@ struct family_key {
 	int64_t rests_until_ms; /* not even a notice cuts that short */
 	bool is_stale;          /* another read must follow */
 	bool is_urgent;         /* a notice has named it */
-	bool is_trusted;        /* likewise, so its absence is meant */
-	uint32_t last_master;   /* the ID of the one that had it; 0: as in the saved state */
+	uint32_t last_master;   /* the ID of the one that had or named it; 0: see `saved_memo` */
 	bool conditions[KEY_CONDITION_COUNT];
 	union {
 		struct user_set set;
@@ -147,7 +146,7 @@ void family_key_forget(struct family_key *key);
 void family_key_mark(struct family_key *key, enum key_condition condition, bool holds);
 /*
  * In a handler, with whether the master has the key. Returns whether to believe it: not if the key
- * is missing from a master that began empty, and was neither seen there nor named in a notice.
+ * is missing from a master that began empty, and the one that last had it is gone.
  */
 bool family_key_believes(struct family_key *key, bool exists);
 

@@ -125,6 +125,7 @@ static void on_info(redisAsyncContext *context, void *answer, void *owner)
 			    info_number(info, "\nmaster_replid2:");
 	master->visit = ++master->all->visits;
 	master->is_ready = true;
+	tracker_follow_leader(&master->tracker);
 	master->all->changed(master->all->context, true);
 }
 
@@ -132,7 +133,6 @@ static void opened(struct connection *worker)
 {
 	struct master *master = CONTAINER_OF(worker, struct master, worker);
 
-	tracker_follow_leader(&master->tracker);
 	redisAsyncCommand(worker->context, on_info, master, "INFO");
 }
 
@@ -171,23 +171,24 @@ static void heartbeat(struct connection *worker)
 
 static void on_tracking_switched(void *context)
 {
-	struct masters *masters = context;
+	struct master *master = context;
 
-	masters->changed(masters->context, false);
+	master->all->changed(master->all->context, false);
 }
 
 static void on_notice(void *context, const redisReply *changed)
 {
-	struct masters *masters = context;
+	struct master *master = context;
 
-	masters->noticed(masters->context, changed);
+	master->all->answering = master;
+	master->all->noticed(master->all->context, changed);
 }
 
 static void track(struct master *master)
 {
 	struct masters *masters = master->all;
 
-	master->tracker = (struct tracker){on_tracking_switched, on_notice, masters,
+	master->tracker = (struct tracker){on_tracking_switched, on_notice, master,
 					   .prefix_count = masters->prefix_count};
 	memcpy(master->tracker.prefixes, masters->prefixes, sizeof(masters->prefixes));
 	tracker_start(&master->tracker, &master->worker);

@@ -32,7 +32,7 @@ struct masters {
 	struct master *each[ATLAS_MAX_MASTERS]; /* as in the atlas */
 	uint16_t count;
 	uint32_t visits;
-	const struct master *answering; /* while a handler has a reply */
+	const struct master *answering; /* while a handler has a reply or a notice */
 };
 
 /* The caller has set the fields up to `context`. Call it when the atlas has changed. */

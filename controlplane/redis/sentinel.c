@@ -5,6 +5,7 @@
 #include "controlplane/redis/atlas.h"
 
 #define POLL_MS 100
+#define MASTER_SILENCE_MS 3000
 
 struct sentinel {
 	struct connection connection;
@@ -20,6 +21,7 @@ struct sentinels {
 	struct atlas *atlas;
 	struct event *timer;
 	struct redis_address master;
+	long long epoch; /* in which it was chosen */
 	struct sentinel each[REDIS_MAX_SEEDS];
 	unsigned count;
 };
@@ -58,6 +60,11 @@ static void choose(struct sentinels *all)
 		return;
 	}
 	all->atlas->problem[0] = '\0';
+	/* Not for ever, since sentinels that are set up afresh count from 0 again. */
+	if (best->epoch < all->epoch &&
+	    monotonic_ms() - all->atlas->setup.master_heard_ms < MASTER_SILENCE_MS)
+		return;
+	all->epoch = best->epoch;
 	if (redis_address_equal(&best->master, &all->master))
 		return;
 	all->master = best->master;
