@@ -9,6 +9,10 @@ foreach name : ['bans', 'explain', 'limits', 'lists', 'lottery', 'require', 'rou
 		executable('test_' + name, 'test_' + name + '.c', dependencies: admit_fixture))
 endforeach
 
+test('admit/shop_tables',
+	executable('test_shop_tables', 'test_shop_tables.c', dependencies: admit_fixture),
+	suite: 'threads')
+
 test('admit/threads',
 	executable('test_threads', 'test_threads.c', dependencies: admit_fixture,
 		link_args: '-Wl,--wrap=sched_yield'),

@@ -226,8 +226,10 @@ static void no_order_of_scans_and_writes_undoes_a_command(void **state)
 
 		if (choice < 40 && world.queued < ARRAY_LENGTH(world.queue)) {
 			wanted[edit % KEY_COUNT] = edit >= KEY_COUNT;
-			(edit >= KEY_COUNT ? list_add : list_remove)(&list, host(edit % KEY_COUNT),
-								     ORIGIN_SET);
+			if (edit >= KEY_COUNT)
+				list_add(&list, host(edit % KEY_COUNT), ORIGIN_SET);
+			else
+				list_remove(&list, host(edit % KEY_COUNT), ORIGIN_SET);
 			list_pin(&list, host(edit % KEY_COUNT), ORIGIN_SET);
 			world.queue[world.queued++] = edit;
 		} else if (choice < 80 && world.queued) {
