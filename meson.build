@@ -14,11 +14,17 @@ add_project_arguments(machine, language: 'c')
 add_project_link_arguments(machine, language: 'c')
 
 threads = dependency('threads')
+systemd = dependency('libsystemd')
 
 subdir('common')
 subdir('bpf')
 subdir('dataplane')
 subdir('controlplane')
+subdir('config/systemd')
+install_data('scripts/irq-and-hugepages.sh', rename: 'rushgate-prepare',
+	install_dir: get_option('bindir'), install_mode: 'rwxr-xr-x')
+install_subdir('config', strip_directory: true, exclude_directories: 'systemd',
+	install_dir: get_option('datadir') / 'doc' / 'rushgate' / 'examples')
 if get_option('bench')
 	subdir('bench')
 endif
