@@ -1,8 +1,9 @@
 subdir('config')
+subdir('doctor')
 subdir('fleet')
 subdir('redis')
 
-controlplane_needs = [config, compiler.find_library('m'),
+controlplane_needs = [config, compiler.find_library('m'), systemd,
 	dependency('hiredis'), dependency('threads'), dependency('jansson'),
 	dependency('threads'), dependency('zlib'),
 	dependency('libevent_core'), dependency('libevent_extra')]
@@ -26,6 +27,7 @@ controlplane = declare_dependency(link_with: controlplane_library,
 rushgate = executable('rushgate',
 	'cli/arguments.c', 'cli/client.c', 'cli/commands.c', 'cli/completion.c', 'cli/help.c',
 	'cli/main.c', 'cli/manual.c', 'cli/print.c', 'cli/run.c',
+	'cli/doctor.c', doctor_sources,
 	'cli/capture.c', 'cli/explain.c', 'cli/pcapng.c', 'cli/repeat.c', 'cli/top.c',
 	'cli/pools.c',
 	'cli/top_screen.c', 'cli/top_view.c',

@@ -6,6 +6,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <systemd/sd-daemon.h>
+
 #include "common/log.h"
 #include "controlplane/controlplane.h"
 #include "controlplane/metrics/listener.h"
@@ -40,17 +42,24 @@ struct supervisor {
 	struct child children[PART_COUNT];
 };
 
-static _Noreturn void become_dataplane(int listener)
+void supervisor_become_dataplane(const char *argument)
 {
-	char path[PATH_MAX + sizeof(DATAPLANE_PROGRAM)] = "", descriptor[16];
+	char path[PATH_MAX + sizeof(DATAPLANE_PROGRAM)] = "";
 
 	if (readlink("/proc/self/exe", path, PATH_MAX - 1) > 0)
 		stpcpy(strrchr(path, '/') + 1, DATAPLANE_PROGRAM);
+	execl(path, path, argument, NULL);
+	log_error("cannot run %s (%m): install it beside rushgate, with `meson install`", path);
+	_exit(EXIT_FAILURE);
+}
+
+static _Noreturn void become_dataplane(int listener)
+{
+	char descriptor[16];
+
 	snprintf(descriptor, sizeof(descriptor), "%d", listener);
 	fcntl(listener, F_SETFD, 0);
-	execl(path, path, descriptor, NULL);
-	log_error("cannot run %s: %m; install it beside rushgate, with `meson install`", path);
-	_exit(EXIT_FAILURE);
+	supervisor_become_dataplane(descriptor);
 }
 
 /* An unprivileged control plane may not signal us, but a write to this pipe does. */
@@ -150,8 +159,10 @@ static void note_serving(struct supervisor *supervisor)
 
 	if (read(serving_pipe[0], notes, sizeof(notes)) <= 0)
 		return;
-	if (!supervisor->inheritance.has_served)
+	if (!supervisor->inheritance.has_served) {
 		log_info("serving");
+		sd_notify(0, "READY=1");
+	}
 	supervisor->inheritance.has_served = true;
 	for (enum part part = 0; part < PART_COUNT; part++)
 		supervisor->children[part].pause_ms = 0;
@@ -253,6 +264,7 @@ int supervisor_run(struct config *config, const char *socket_path)
 	if (supervisor.dataplane_listener >= 0)
 		exit_status = supervise(&supervisor);
 
+	sd_notify(0, "STOPPING=1");
 	/* Health checks are refused from the control plane's end on, while traffic still drains. */
 	if (supervisor.inheritance.metrics_listener >= 0)
 		close(supervisor.inheritance.metrics_listener);

@@ -14,6 +14,7 @@
 #include "proxy/pages.h"
 #include "tls/terminator.h"
 #include "unix_time.h"
+#include "watchdog.h"
 #include "xdp/kernel_lists.h"
 #include "xdp/xdp.h"
 
@@ -277,6 +278,7 @@ void box_watch(struct box *box)
 		return;
 	leave_if_outdated(box);
 	pools_log_changes(judge_pools(box->judge));
+	watchdog_feed(box->crew);
 	links_watch(&box->links, box->driver, box->crew, &box->settings);
 	renew_warnings(box);
 }

@@ -3,9 +3,11 @@
 #include <stdlib.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
-#include "common/log.h"
+#include "common/checkup.h"
 #include "control.h"
+#include "inspect.h"
 
 #define EXIT_MISUSE 2
 
@@ -41,6 +43,8 @@ int main(int argc, char **argv)
 	static struct box box;
 	int listener = argc == 2 ? parse_listener(argv[1]) : -1;
 
+	if (argc == 2 && strcmp(argv[1], CHECKUP_ARGUMENT) == 0)
+		return inspect_box(STDIN_FILENO) ? EXIT_SUCCESS : EXIT_FAILURE;
 	if (listener < 0) {
 		log_error("rushgate-dataplane is not started by hand: use `rushgate run -c FILE`");
 		return EXIT_MISUSE;

@@ -16,5 +16,5 @@ subdir('xdp')
 subdir('replay')
 
 executable('rushgate-dataplane', 'box.c', 'budget.c', 'control.c', 'main.c', 'observer.c',
-	'symptoms.c', 'validate.c',
-	dependencies: [admit, engine, ports, xdp], install: true)
+	'inspect.c', 'symptoms.c', 'validate.c',
+	dependencies: [admit, engine, ports, systemd, xdp], install: true)

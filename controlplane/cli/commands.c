@@ -1,4 +1,5 @@
 /* Every command, with its operand and options. */
+#include "controlplane/cli/doctor.h"
 #include "controlplane/cli/observing.h"
 #include "controlplane/cli/pools.h"
 #include "controlplane/cli/replay.h"
@@ -60,6 +61,13 @@ const struct command commands[] = {
 	 .help = "validate a configuration and the files it names",
 	 .options = {CONFIG_OPTION, JSON_OPTION},
 	 .run = check_config},
+
+	{"doctor",
+	 .help = "check this box against a configuration, and give each remedy",
+	 .details = "Changes nothing, and is safe beside a running gateway. Exits 1 if it finds a "
+		    "problem; a warning only makes the gateway slower or less sure.",
+	 .options = {CONFIG_OPTION, JSON_OPTION},
+	 .run = examine_box},
 
 	{"status",
 	 .help = "show the gateway's health; exits 0 once it serves",

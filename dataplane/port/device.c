@@ -1,5 +1,6 @@
 #include "port/device.h"
 
+#include <glob.h>
 #include <limits.h>
 #include <linux/ethtool.h>
 #include <linux/if_ether.h>
@@ -35,20 +36,30 @@ static bool starts_with(const char *text, const char *prefix)
 	return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
+/* The last part of where one of a PCI device's links leads, or NULL. */
+static const char *follow_link(const char *device, const char *link, char target[PATH_MAX])
+{
+	char path[PATH_MAX];
+
+	snprintf(path, sizeof(path), "/sys/bus/pci/devices/%s/%s", device, link);
+
+	ssize_t length = readlink(path, target, PATH_MAX - 1);
+	if (length <= 0)
+		return NULL;
+	target[length] = '\0';
+	return basename(target);
+}
+
 static bool inspect_pci(struct device *device)
 {
 	char path[PATH_MAX];
-	char link[PATH_MAX] = "";
 
 	snprintf(path, sizeof(path), "/sys/bus/pci/devices/%s", device->name);
 	if (access(path, F_OK) != 0) {
-		log_error("there is no PCI device %s: `dpdk-devbind.py --status` lists them",
-			  device->name);
+		log_error("there is no PCI device %s: `lspci -D` lists them", device->name);
 		return false;
 	}
-	snprintf(path, sizeof(path), "/sys/bus/pci/devices/%s/driver", device->name);
-	const char *driver =
-		readlink(path, link, sizeof(link) - 1) > 0 ? basename(link) : "nothing";
+	const char *driver = follow_link(device->name, "driver", path) ?: "nothing";
 
 	/* Without an IOMMU the device needs physical addresses, which only hugepages keep. */
 	device->needs_hugepages = strstr(driver, "uio") != NULL;
@@ -57,7 +68,8 @@ static bool inspect_pci(struct device *device)
 	    starts_with(driver, "mlx"))
 		return true;
 	log_error("PCI device %s is bound to %s: take it from the kernel with "
-		  "`modprobe vfio-pci && dpdk-devbind.py --bind vfio-pci %s`",
+		  "`rushgate-prepare apply`, or `modprobe vfio-pci && dpdk-devbind.py --bind "
+		  "vfio-pci %s`",
 		  device->name, driver, device->name);
 	return false;
 }
@@ -188,12 +200,55 @@ static void explain_xdp_failure(const struct device *device, const char *complai
 			  interface, complaint, interface);
 }
 
+static bool is_privileged(const struct device *device)
+{
+	if (linux_has_capabilities(kinds[device->kind].capabilities))
+		return true;
+	log_error("no privilege to open %s: run as root, or with %s", device->name,
+		  kinds[device->kind].privilege);
+	return false;
+}
+
+/* VFIO gives out a group only if no kernel driver has any device of it. */
+static bool has_own_iommu_group(const struct device *device)
+{
+	char pattern[PATH_MAX], target[PATH_MAX];
+	glob_t found = {0};
+	bool is_own = true;
+
+	snprintf(pattern, sizeof(pattern), "/sys/bus/pci/devices/%s/iommu_group/devices/*",
+		 device->name);
+	glob(pattern, 0, NULL, &found);
+	for (size_t i = 0; is_own && i < found.gl_pathc; i++) {
+		const char *other = basename(found.gl_pathv[i]);
+		const char *driver = follow_link(other, "driver", target);
+
+		is_own = !driver || strcmp(driver, "vfio-pci") == 0 ||
+			 strcmp(driver, "pcieport") == 0 || strcmp(driver, "pci-stub") == 0;
+		if (!is_own)
+			log_error(
+				"%s shares its IOMMU group with %s, which %s drives: bind that to "
+				"vfio-pci too, or move the card to another slot",
+				device->name, other, driver);
+	}
+	globfree(&found);
+	return is_own;
+}
+
+bool device_is_within_reach(const struct device *device)
+{
+	char target[PATH_MAX];
+
+	return is_privileged(device) &&
+	       (strcmp(follow_link(device->name, "driver", target) ?: "", "vfio-pci") != 0 ||
+		has_own_iommu_group(device));
+}
+
 void device_explain_failure(const struct device *device, const char *complaint)
 {
-	if (!linux_has_capabilities(kinds[device->kind].capabilities))
-		log_error("no privilege to open %s: run as root, or with %s", device->name,
-			  kinds[device->kind].privilege);
-	else if (device->kind == DEVICE_AF_XDP)
+	if (!device_is_within_reach(device))
+		return;
+	if (device->kind == DEVICE_AF_XDP)
 		explain_xdp_failure(device, complaint);
 	else if (device->kind == DEVICE_PCI)
 		log_error(

@@ -30,5 +30,8 @@ struct device {
 /* Finds what can be found wrong before DPDK starts. Logs one line and returns false if anything. */
 bool device_inspect(struct device *device, const char *text);
 
+/* Likewise, for our privileges and its IOMMU group. A start tries first, and asks afterwards. */
+bool device_is_within_reach(const struct device *device);
+
 /* Logs the likeliest reason why DPDK, with this complaint, could not open the device. */
 void device_explain_failure(const struct device *device, const char *complaint);

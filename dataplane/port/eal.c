@@ -145,8 +145,8 @@ static void add_memory(struct command_line *line, bool hugepages, size_t bytes)
 	add_word(line, "-m%zu", howmany(bytes, MEGABYTE));
 }
 
-static bool choose_hugepages(const struct device *devices, unsigned device_count,
-			     enum hugepage_use use, size_t bytes, bool *chosen)
+bool eal_choose_hugepages(const struct device *devices, unsigned device_count,
+			  enum hugepage_use use, size_t bytes, bool *chosen)
 {
 	size_t free_bytes = free_hugepage_bytes();
 	bool needed = use == HUGEPAGES_ALWAYS;
@@ -164,7 +164,7 @@ static bool choose_hugepages(const struct device *devices, unsigned device_count
 	if (*chosen || !needed)
 		return true;
 	log_error("%zu MB of hugepages are needed and %zu MB are free: add some with "
-		  "`sysctl vm.nr_hugepages=N`%s",
+		  "`rushgate-prepare apply` or `sysctl vm.nr_hugepages=N`%s",
 		  howmany(bytes, MEGABYTE), free_bytes / MEGABYTE,
 		  use == HUGEPAGES_ALWAYS ? ", or set `hugepages: false`" : "");
 	return false;
@@ -176,7 +176,7 @@ bool eal_start(const struct device *devices, unsigned device_count, enum hugepag
 	static struct command_line line;
 	bool huge;
 
-	if (!choose_hugepages(devices, device_count, hugepages, bytes, &huge))
+	if (!eal_choose_hugepages(devices, device_count, hugepages, bytes, &huge))
 		return false;
 	add_word(&line, "rushgate-dataplane");
 	add_word(&line, "--log-level=error");

@@ -12,6 +12,9 @@
  */
 bool eal_start(const struct device *devices, unsigned device_count, enum hugepage_use hugepages,
 	       size_t bytes);
+/* As eal_start does. Logs one line and returns false if there are too few for a start. */
+bool eal_choose_hugepages(const struct device *devices, unsigned device_count,
+			  enum hugepage_use use, size_t bytes, bool *chosen);
 bool eal_has_hugepages(void);
 
 /* Probes a device that was given to eal_start, and finds its port. */

@@ -139,11 +139,21 @@ static bool open_port(struct port *port, unsigned lcores)
 	return outcome == OPENED;
 }
 
+size_t ports_bytes(const struct settings *settings, const struct device *devices)
+{
+	unsigned lcores = settings->lcore_count;
+	size_t bytes = DRIVER_BYTES;
+
+	for (unsigned i = 0; i < settings->port_count; i++)
+		bytes += pool_bytes(buffers_needed(devices[i].fixed_queues ?: lcores, lcores,
+						   settings->ports[i].tap.name[0]));
+	return bytes;
+}
+
 bool ports_open(struct ports *ports, const struct settings *settings)
 {
 	struct device devices[SETTINGS_MAX_PORTS];
 	unsigned lcores = settings->lcore_count;
-	size_t bytes = DRIVER_BYTES;
 
 	for (unsigned i = 0; i < settings->port_count; i++) {
 		if (!device_inspect(&devices[i], settings->ports[i].device))
@@ -154,11 +164,9 @@ bool ports_open(struct ports *ports, const struct settings *settings)
 				  devices[i].name);
 			return false;
 		}
-		unsigned most_queues = devices[i].fixed_queues ? devices[i].fixed_queues : lcores;
-		bytes += pool_bytes(
-			buffers_needed(most_queues, lcores, settings->ports[i].tap.name[0]));
 	}
-	if (!eal_start(devices, settings->port_count, settings->hugepages, bytes))
+	if (!eal_start(devices, settings->port_count, settings->hugepages,
+		       ports_bytes(settings, devices)))
 		return false;
 	for (; ports->count < settings->port_count; ports->count++) {
 		struct port *port = &ports->each[ports->count];

@@ -28,6 +28,9 @@ struct ports {
 	unsigned count; /* of those that are open */
 };
 
+/* The most of DPDK's memory that these ports take. */
+size_t ports_bytes(const struct settings *settings, const struct device *devices);
+
 /* Starts DPDK and every port. Logs one line and returns false on failure. Borrows `settings`. */
 bool ports_open(struct ports *ports, const struct settings *settings);
 void ports_close(struct ports *ports);

@@ -12,6 +12,8 @@
 #include <linux/if_tun.h>
 #include <linux/rtnetlink.h>
 
+#define TUN_PATH "/dev/net/tun"
+
 static bool bring_up(const struct port_settings *port, const uint8_t mac[MAC_BYTES])
 {
 	struct ifreq hardware = {.ifr_hwaddr.sa_family = ARPHRD_ETHER};
@@ -76,19 +78,34 @@ static void add_addresses(const struct tap_settings *tap)
 	}
 }
 
+static bool refuse(const struct tap_settings *tap, int error)
+{
+	log_error("cannot make the tap %s (%s): %s", tap->name, strerror(error),
+		  error == EBUSY ? "give `tap` a name that no interface has"
+				 : "run as root, or with CAP_NET_ADMIN and access to " TUN_PATH);
+	return false;
+}
+
+bool tap_device_is_possible(const struct tap_settings *tap)
+{
+	if (if_nametoindex(tap->name))
+		return refuse(tap, EBUSY);
+	if (access(TUN_PATH, R_OK | W_OK) != 0)
+		return refuse(tap, errno);
+	return linux_has_capabilities(CAPABILITY(NET_ADMIN)) || refuse(tap, EPERM);
+}
+
 int tap_device_open(const struct port_settings *port, const uint8_t mac[MAC_BYTES])
 {
 	struct ifreq request = {.ifr_flags = (short)(IFF_TAP | IFF_NO_PI | IFF_TUN_EXCL)};
-	int device = open("/dev/net/tun", O_RDWR | O_NONBLOCK | O_CLOEXEC);
+	int device = open(TUN_PATH, O_RDWR | O_NONBLOCK | O_CLOEXEC);
 
 	memcpy(request.ifr_name, port->tap.name, sizeof(request.ifr_name));
 	if (device >= 0 && ioctl(device, TUNSETIFF, &request) == 0 && bring_up(port, mac)) {
 		add_addresses(&port->tap);
 		return device;
 	}
-	log_error("cannot make the tap %s (%m): %s", port->tap.name,
-		  errno == EBUSY ? "give `tap` a name that no interface has"
-				 : "run as root, or with CAP_NET_ADMIN and access to /dev/net/tun");
+	refuse(&port->tap, errno);
 	if (device >= 0)
 		close(device);
 	return -1;

@@ -172,7 +172,7 @@ static struct other_program attached_program(const struct attachment *attachment
 	return (struct other_program){found.hw_prog_id, "xdpoffload"};
 }
 
-static void explain_refusal(const struct attachment *attachment, int error)
+bool attachment_is_free(const struct attachment *attachment)
 {
 	const char *name = attachment->interface;
 	struct other_program other = attached_program(attachment);
@@ -182,7 +182,16 @@ static void explain_refusal(const struct attachment *attachment, int error)
 			  "stop any other gateway or program that uses it, or remove it with "
 			  "`ip link set %s %s off`",
 			  name, other.id, name, other.mode);
-	else if (attachment->mode == XDP_MODE_GENERIC)
+	return !other.id;
+}
+
+static void explain_refusal(const struct attachment *attachment, int error)
+{
+	const char *name = attachment->interface;
+
+	if (!attachment_is_free(attachment))
+		return;
+	if (attachment->mode == XDP_MODE_GENERIC)
 		log_error(
 			"cannot attach to %s (%s): look for the reason in `dmesg`, and for an XDP "
 			"program on a bond or bridge that it belongs to",

@@ -29,6 +29,8 @@ struct attachment {
  */
 bool attachment_inspect(struct attachment *attachment, struct port_settings *settings);
 bool attachment_open(struct attachment *attachment, const struct gate *gate, unsigned port);
+/* Whether the interface has no XDP program yet. Logs one line if it has. */
+bool attachment_is_free(const struct attachment *attachment);
 /* For one that was inspected, whatever came of that. */
 void attachment_close(struct attachment *attachment);
 

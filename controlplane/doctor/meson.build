@@ -1,0 +1,1 @@
+doctor_sources = files('findings.c', 'redis.c', 'surroundings.c', 'tuning.c')
