@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from bench import flood, footprint, goodput, in_memory, memif, sync, veth, wrk, xdp
+from bench import flood, footprint, goodput, https, in_memory, memif, sync, veth, wrk, xdp
 from bench.section import Measure
 
 
@@ -17,6 +17,7 @@ SECTIONS = {
     "veth": Section("Conversations over a veth", veth.measure),
     "wrk": Section("Open connections, beside the peers", wrk.measure),
     "flood": Section("Buyers during a flood", flood.measure),
+    "https": Section("HTTPS, beside the peers", https.measure),
     "xdp": Section("The XDP driver", xdp.measure),
     "goodput": Section("Downloads over a long path", goodput.measure),
     "sync": Section("Following Redis", sync.measure),

@@ -35,9 +35,10 @@ def veth_port(driver: str) -> Json:
     return {"driver": driver, "device": "net_af_xdp0,iface=eth0" if driver == "dpdk" else "eth0"}
 
 
-def bench_config(lab: Lab, plan: Plan, port: Json, sizes: Json, **changes: Json) -> Json:
+def bench_config(lab: Lab, plan: Plan, port: Json, sizes: Json, service: Json | None = None,
+                 **changes: Json) -> Json:
     """One spinning lcore. Tables that `sizes` does not name have their defaults."""
-    config = shop_config(lab, ROUTES, None, (), **changes)
+    config = shop_config(lab, ROUTES, service, (), **changes)
     config["ports"] = [{**port, "addresses": config["ports"][0]["addresses"]}]
     config["dataplane"] = {"lcores": [plan.server_cpu], "hugepages": False, "idle": "spin",
                            "tables": {"refusals_per_second": plan.refusals_per_second, **sizes}}
@@ -45,7 +46,8 @@ def bench_config(lab: Lab, plan: Plan, port: Json, sizes: Json, **changes: Json)
 
 
 @contextmanager
-def serving(lab: Lab, plan: Plan, port: Json, sizes: Json | None = None) -> Iterator[Gateway]:
+def serving(lab: Lab, plan: Plan, port: Json, sizes: Json | None = None,
+            service: Json | None = None) -> Iterator[Gateway]:
     """With every list loaded."""
     tables = write_tables(lab, plan)
     items = tables.sold_out.read_text().split()
@@ -54,7 +56,7 @@ def serving(lab: Lab, plan: Plan, port: Json, sizes: Json | None = None) -> Iter
         cleanup.callback(redis.stop)
         redis.call("SADD", "rushgate:soldout", *items)
 
-        config = bench_config(lab, plan, port, sizes or {}, redis={"url": redis.url},
+        config = bench_config(lab, plan, port, sizes or {}, service, redis={"url": redis.url},
                               blacklist={"files": [tables.blacklist]})
         # Or the next gateway in this lab would start with this one's lists.
         cleanup.callback(shutil.rmtree, config["control"]["state_dir"], ignore_errors=True)

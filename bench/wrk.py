@@ -2,6 +2,7 @@
 
 import json
 import math
+import ssl
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +19,7 @@ from lab.gateway import Gateway, Json
 from lab.messages import Connection
 from lab.network import Lab
 from lab.process import LabError
+from lab.tls import connect
 
 SCRIPT = Path(__file__).with_suffix(".lua")
 ADMITTED = f"/bag?sku={ON_SALE_ITEM}"
@@ -61,9 +63,9 @@ class Sample:
 Placements = list[Sample]  # of one round
 
 
-def reply_sizes(lab: Lab, work: Work) -> tuple[int, int]:
+def reply_sizes(lab: Lab, work: Work, tls: ssl.SSLContext | None) -> tuple[int, int]:
     """Of an admitted request's reply and of this work's, which is first checked in full."""
-    with Connection.open(lab.client) as connection:
+    with connect(lab.client, tls) if tls else Connection.open(lab.client) as connection:
         admitted, reply = (connection.ask(shop.request(each)) for each in (ADMITTED, work.target))
     if (admitted.status, reply.status, reply.body) != (200, work.status, work.body):
         raise LabError(f"{work.title}: wrong replies: {admitted.head!r}, {reply.head!r}")
@@ -89,12 +91,13 @@ def check(work: Work, counts: Json, admitted_size: int, size: int) -> None:
                        f" counted {counts}")
 
 
-def sample(lab: Lab, plan: Plan, work: Work, gateway: Gateway | None) -> Sample:
-    sizes = reply_sizes(lab, work)
+def sample(lab: Lab, plan: Plan, work: Work, gateway: Gateway | None,
+           tls: ssl.SSLContext | None = None) -> Sample:
+    sizes = reply_sizes(lab, work, tls)
     watch = CoreWatch(plan, gateway)
     done = lab.client.run(*on_cpu(plan.generator_cpu), "wrk", "--threads", 1, "--timeout", 30,
                           "--connections", work.connections, "--duration", math.ceil(plan.seconds),
-                          "--script", SCRIPT, f"http://{GATEWAY}/", "--",
+                          "--script", SCRIPT, f"{'https' if tls else 'http'}://{GATEWAY}/", "--",
                           shop.request(work.target).decode(), shop.request(ADMITTED).decode(),
                           work.openings)
     server_busy_s, client_busy_s = watch.stop()
@@ -105,7 +108,7 @@ def sample(lab: Lab, plan: Plan, work: Work, gateway: Gateway | None) -> Sample:
                   server_busy_s / counts["replies"] * 1e6, min(client_busy_s / seconds, 1))
 
 
-def rows(work: Work, samples: dict[str, list[Placements]]) -> Iterator[Row]:
+def rows(title: str, samples: dict[str, list[Placements]]) -> Iterator[Row]:
     """Every server is credited with the placement in which it was faster."""
     rates, delays = [], []
     for name, rounds in samples.items():
@@ -116,8 +119,8 @@ def rows(work: Work, samples: dict[str, list[Placements]]) -> Iterator[Row]:
             "server CPU µs/request": [each.server_us_per_request for each in own],
             "client's core, % busy": [100 * each.client_busy_share for each in own]}, is_limited))
         delays.append(Contender(name, [each.p99_ms for each in own], {}, is_limited))
-    yield Row(work.title, "veth", "requests/s", *split(rates), target=at_least(1))
-    yield Row(f"{work.title}: p99", "veth", "ms", *split(delays), target=at_most(1))
+    yield Row(title, "veth", "requests/s", *split(rates), target=at_least(1))
+    yield Row(f"{title}: p99", "veth", "ms", *split(delays), target=at_most(1))
 
 
 def measure(plan: Plan) -> Iterator[Row]:
@@ -133,4 +136,4 @@ def measure(plan: Plan) -> Iterator[Row]:
                             place(lab, plan, is_steered)
                             samples[work][name][-1].append(sample(lab, plan, work, gateway))
     for work in WORKS:
-        yield from rows(work, samples[work])
+        yield from rows(work.title, samples[work])

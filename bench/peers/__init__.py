@@ -19,6 +19,7 @@ from bench.tables import Tables, write_tables
 from lab import addresses
 from lab.network import Lab
 from lab.process import Argument
+from lab.tls import Certificate
 
 OPEN_FILES = 16384
 
@@ -37,6 +38,17 @@ def prepare_nginx(directory: Path, tables: Tables, name: str) -> list[Argument]:
 
 def prepare_haproxy(directory: Path, _: Tables, name: str) -> list[Argument]:
     return ["haproxy", "-db", "-f", directory / name]
+
+
+def prepare_https(directory: Path, certificate: Certificate | None) -> list[Argument]:
+    """Returns what goes before the command."""
+    if not certificate:
+        (directory / "https.conf").write_text("")
+        return []
+    shutil.copy(directory / "nginx-https.conf", directory / "https.conf")
+    (directory / "shop.pem").write_text(certificate.cert.read_text() + certificate.key.read_text())
+    return ["env", f"OPENSSL_CONF={directory}/openssl.cnf",
+            f"SHOP_CERTIFICATE={directory}/shop.pem"]
 
 
 @contextmanager
@@ -61,16 +73,19 @@ class Peer:
     name: str
     configuration: str
     prepare: Callable[[Path, Tables, str], list[Argument]]  # returns the command
+    speaks_https: bool = True
 
     @contextmanager
-    def serving(self, lab: Lab, plan: Plan) -> Iterator[None]:
+    def serving(self, lab: Lab, plan: Plan,
+                certificate: Certificate | None = None) -> Iterator[None]:
         """One worker, on the server's core."""
         directory = lab.directory / "peers"
         tables = write_tables(lab, plan)
         shutil.copytree(Path(__file__).parent, directory, dirs_exist_ok=True)
         shutil.copy(tables.blacklist, directory / "blacklist.txt")
         shutil.copy(tables.sold_out, directory / "sold-out.txt")
-        command = self.prepare(directory, tables, self.configuration)
+        command = [*prepare_https(directory, certificate),
+                   *self.prepare(directory, tables, self.configuration)]
         with kernel_at_the_gateway(lab), ExitStack() as cleanup:
             process = lab.gateway.start("prlimit", f"--nofile={OPEN_FILES}",
                                         *on_cpu(plan.server_cpu), *command)
@@ -80,5 +95,5 @@ class Peer:
 
 
 PEERS = (Peer("nginx", "nginx.conf", prepare_nginx),
-         Peer("nginx with Lua", "nginx-lua.conf", prepare_nginx),
+         Peer("nginx with Lua", "nginx-lua.conf", prepare_nginx, speaks_https=False),
          Peer("HAProxy", "haproxy.cfg", prepare_haproxy))

@@ -1,0 +1,175 @@
+"""HTTPS beside nginx and HAProxy: one certificate, TLS 1.3, X25519 and AES-128-GCM for all."""
+
+import os
+import select
+import ssl
+import sys
+import time
+from collections import defaultdict
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import count, islice
+from pathlib import Path
+from statistics import median, quantiles
+from typing import Iterator
+
+from bench import handshakes, shop, wrk
+from bench.entrants import Serve, split
+from bench.peers import PEERS
+from bench.placement import on_cpu, place
+from bench.section import Contender, Plan, Row, at_least, at_most
+from bench.servers import serving, veth_port
+from lab.addresses import crowd
+from lab.gateway import DRIVERS, Gateway
+from lab.messages import Connection
+from lab.network import Lab
+from lab.process import PATIENCE_S, LabError
+from lab.tls import Authority, connect, https_service
+
+REFUSALS = wrk.WORKS[0]
+BATCH = 256
+BUYERS = 32
+BUYER_PAUSE_S = 0.02
+FLOOD_MARGIN_S = 0.3  # on either side of the buyers' time
+
+
+@dataclass
+class Samples:
+    """One server's, with an element for each round."""
+
+    full_per_s: list[float] = field(default_factory=list)
+    resumed_per_s: list[float] = field(default_factory=list)
+    buyers_p99_ms: list[float] = field(default_factory=list)
+    buyers_median_ms: list[float] = field(default_factory=list)
+    flood_per_s: list[float] = field(default_factory=list)
+    refusals: list[wrk.Placements] = field(default_factory=list)
+
+
+@contextmanager
+def as_the_client(lab: Lab, plan: Plan) -> Iterator[None]:
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {plan.generator_cpu})
+    try:
+        with lab.client.entered():
+            yield
+    finally:
+        os.sched_setaffinity(0, allowed)
+
+
+def handshake_rate(lab: Lab, plan: Plan, context: ssl.SSLContext, resumes: bool) -> float:
+    """Each connection shakes hands, is told "sold out", and is closed by the server."""
+    request = shop.request(REFUSALS.target)[:-2] + b"Connection: close\r\n\r\n"
+    sources = (crowd(number % handshakes.SOURCES) for number in count())
+    size = min(BATCH, plan.conversations)
+
+    def run_batch(sessions: list[ssl.SSLSession | None]) -> tuple[float, list[handshakes.Client]]:
+        clients = [handshakes.Client(context, session) for session in sessions]
+        seconds = handshakes.time_batch(clients, list(islice(sources, size)), request,
+                                        REFUSALS.body)
+        if [client.tls.session_reused for client in clients] != list(map(bool, sessions)):
+            raise LabError("the server did not resume exactly the sessions that had a ticket")
+        return seconds, clients
+
+    with as_the_client(lab, plan):
+        _, clients = run_batch([None] * size)
+        done, elapsed_s = 0, 0.0
+        while elapsed_s < plan.seconds and done < plan.conversations:
+            seconds, clients = run_batch([each.tls.session if resumes else None
+                                          for each in clients])
+            done, elapsed_s = done + size, elapsed_s + seconds
+    return done / elapsed_s
+
+
+def time_orders(buyers: list[Connection], seconds: float) -> list[float]:
+    """Each buyer orders once in a pause, or as soon after as its last order is answered."""
+    request, started = shop.request(wrk.ADMITTED), time.monotonic()
+    resting = {buyer: started + BUYER_PAUSE_S * n / len(buyers) for n, buyer in enumerate(buyers)}
+    waiting: dict[object, tuple[Connection, float]] = {}
+    waits_ms = []
+    while resting or waiting:
+        for buyer in [buyer for buyer, due in resting.items() if due <= time.monotonic()]:
+            del resting[buyer]
+            waiting[buyer.socket] = buyer, time.monotonic()
+            buyer.send(request)
+        pause_s = min(resting.values()) - time.monotonic() if resting else PATIENCE_S
+        ready = select.select(list(waiting), [], [], max(pause_s, 0))[0]
+        if not (ready or resting):
+            raise LabError("a buyer got no answer during the flood")
+        for buyer, asked_at in map(waiting.pop, ready):
+            if buyer.read_response().body != shop.ANSWER:
+                raise LabError("a buyer was refused during the flood")
+            waits_ms.append(1000 * (time.monotonic() - asked_at))
+            if time.monotonic() < started + seconds:
+                resting[buyer] = asked_at + BUYER_PAUSE_S
+    return waits_ms
+
+
+def sample_flood(lab: Lab, plan: Plan, context: ssl.SSLContext, samples: Samples) -> None:
+    with ExitStack() as cleanup:
+        buyers = [cleanup.enter_context(connect(lab.client, context)) for _ in range(BUYERS)]
+        time_orders(buyers, 0)  # opens the backend connections
+        # The flood yields the clients' core, so that the buyers wait only for the server.
+        flood = lab.client.start(*on_cpu(plan.generator_cpu), "chrt", "--idle", 0, "env",
+                                 f"PYTHONPATH={Path(__file__).parents[1]}", sys.executable, "-m",
+                                 handshakes.__name__, str(plan.seconds + 2 * FLOOD_MARGIN_S))
+        flood.wait_until(lambda: "flooding" in flood.log, "the flood")
+        time.sleep(FLOOD_MARGIN_S / 2)
+        with as_the_client(lab, plan):
+            waits_ms = time_orders(buyers, plan.seconds)
+        if flood.wait() != 0:
+            raise LabError(f"the flood failed:\n{flood.log}")
+    samples.buyers_p99_ms.append(quantiles(waits_ms, n=100, method="inclusive")[-1])
+    samples.buyers_median_ms.append(median(waits_ms))
+    samples.flood_per_s.append(float(flood.log.split()[-1]))
+
+
+def sample(lab: Lab, plan: Plan, context: ssl.SSLContext, gateway: Gateway | None,
+           samples: Samples) -> None:
+    samples.refusals.append([])
+    for is_steered in wrk.PLACEMENTS:
+        place(lab, plan, is_steered)
+        samples.refusals[-1].append(wrk.sample(lab, plan, REFUSALS, gateway, context))
+    place(lab, plan)
+    samples.full_per_s.append(handshake_rate(lab, plan, context, resumes=False))
+    samples.resumed_per_s.append(handshake_rate(lab, plan, context, resumes=True))
+    sample_flood(lab, plan, context, samples)
+
+
+def rate_row(title: str, rates: dict[str, list[float]]) -> Row:
+    contenders = [Contender(name, own, {"µs each": [1e6 / rate for rate in own]})
+                  for name, own in rates.items()]
+    return Row(title, "veth", "connections/s", *split(contenders), target=at_least(1))
+
+
+def rows(samples: dict[str, Samples]) -> Iterator[Row]:
+    yield rate_row("HTTPS refusals, each with a full handshake",
+                   {name: own.full_per_s for name, own in samples.items()})
+    yield rate_row("HTTPS refusals, each with a resumed handshake",
+                   {name: own.resumed_per_s for name, own in samples.items()})
+    yield next(wrk.rows("HTTPS refusals on keep-alive connections",
+                        {name: own.refusals for name, own in samples.items()}))
+    waits = [Contender(name, own.buyers_p99_ms, {"median ms": own.buyers_median_ms,
+                                                 "flood's hellos answered/s": own.flood_per_s})
+             for name, own in samples.items()]
+    yield Row("Established buyers during a handshake flood: p99", "veth", "ms", *split(waits),
+              target=at_most(1))
+
+
+def measure(plan: Plan) -> Iterator[Row]:
+    samples: dict[str, Samples] = defaultdict(Samples)
+    with Lab() as lab:
+        authority = Authority(lab.directory)
+        certificate, context = authority.issue(), authority.client_context(ssl.TLSVersion.TLSv1_3)
+        entrants: dict[str, Serve] = {
+            f"Rushgate, {driver}": partial(serving, port=veth_port(driver),
+                                           service=https_service(certificate))
+            for driver in DRIVERS}
+        entrants |= {peer.name: partial(peer.serving, certificate=certificate)
+                     for peer in PEERS if peer.speaks_https}
+        shop.start(lab, plan)
+        for _ in range(plan.rounds):
+            for name, serve in entrants.items():
+                with serve(lab, plan) as gateway:
+                    sample(lab, plan, context, gateway, samples[name])
+    yield from rows(samples)
