@@ -469,6 +469,11 @@ void box_run_until(struct box *box, uint64_t time_ns)
 	box->now_ns = MAX(box->now_ns, time_ns);
 }
 
+void box_lose_time(struct box *box, uint64_t duration_ns)
+{
+	box->now_ns += duration_ns;
+}
+
 void box_oversleep(struct box *box, uint64_t duration_ns)
 {
 	box->now_ns += duration_ns;

@@ -68,6 +68,8 @@ uint64_t box_next_deadline(const struct box *box);
 void box_run_until(struct box *box, uint64_t time_ns);
 /* Moves the time on in one jump, as for lcores that lost their CPU. */
 void box_oversleep(struct box *box, uint64_t duration_ns);
+/* The same, but no lcore takes a turn until the next frame or wait: as if the last took so long. */
+void box_lose_time(struct box *box, uint64_t duration_ns);
 
 /* As a stopping driver does on each turn. True once every engine has finished. */
 bool box_wind_down(struct box *box);

@@ -6,6 +6,11 @@ foreach name : ['bottleneck', 'checksum', 'closing', 'door', 'floods', 'frames',
 		link_with: story, dependencies: harness), timeout: 600)
 endforeach
 
+foreach name : ['handshakes', 'tls']
+	test('engine ' + name, executable('test_' + name, 'test_@0@.c'.format(name), 'secure.c',
+		link_with: story, dependencies: harness), timeout: 600)
+endforeach
+
 wraps = []
 foreach name : ['malloc', 'calloc', 'realloc', 'aligned_alloc', 'posix_memalign', 'strdup',
 		'clock_gettime', 'gettimeofday', 'time']
