@@ -5,20 +5,28 @@ source "$(dirname "$0")/common.sh"
 
 usage() {
 	cat <<-END
-		usage: sudo $0 [--driver dpdk|xdp] [--keep] | --remove LAB
+		usage: sudo $0 [--driver dpdk|xdp] [--https] [--keep] | --remove LAB
 		  --driver      the port's driver; dpdk by default
+		  --https       sell over HTTPS, with a certificate made for this one lab
 		  --keep        leave the lab running after the sale, and print commands to try
 		  --remove LAB  remove a lab that was kept
 	END
 }
 
+check_options() {
+	while (($#)); do
+		case "$1 ${2:-}" in
+		"--driver dpdk" | "--driver xdp") shift 2 ;;
+		"--https "* | "--keep "*) shift ;;
+		*) usage >&2 && exit 2 ;;
+		esac
+	done
+}
+
 case "$#:$*" in
-0: | 1:--keep | "2:--remove "*) ;;
-"2:--driver "* | "3:--driver "*" --keep" | "3:--keep --driver "*)
-	[[ " $* " =~ " --driver "(dpdk|xdp)" " ]] || { usage >&2 && exit 2; }
-	;;
+"2:--remove "*) ;;
 1:-h | 1:--help) usage && exit ;;
-*) usage >&2 && exit 2 ;;
+*) check_options "$@" ;;
 esac
 
 require_root "making network namespaces"
