@@ -12,6 +12,7 @@ import struct
 import sys
 import time
 from contextlib import ExitStack, suppress
+from itertools import count, islice
 from typing import Callable, Sequence
 
 from lab.addresses import GATEWAY, crowd
@@ -19,6 +20,7 @@ from lab.process import PATIENCE_S, LabError
 from lab.tls import HTTPS_PORT, SHOP_NAME
 
 CIPHER = "TLS_AES_128_GCM_SHA256"
+BATCH = 256
 SOURCES = 30_000
 FLOOD_CONNECTIONS = 256
 MOST_FLOOD_HELLOS = 2_000_000
@@ -87,7 +89,7 @@ def time_flights(connections: Sequence[socket.socket], clients: Sequence[Client]
 
 def time_batch(clients: Sequence[Client], sources: Sequence[str], request: bytes,
                reply_end: bytes) -> float:
-    """The seconds that the server took from the first SYN to its last FIN. Call it in the lab."""
+    """The seconds that the server took from the first SYN to its last FIN."""
     with ExitStack() as cleanup:
         connections = [cleanup.enter_context(open_socket(source)) for source in sources]
         seconds = time_flights(connections, clients,
@@ -102,9 +104,30 @@ def time_batch(clients: Sequence[Client], sources: Sequence[str], request: bytes
     return seconds
 
 
-def flood(seconds: float) -> float:
+def rate(context: ssl.SSLContext, resumes: bool, seconds: float, most: int, request: bytes,
+         reply_end: bytes) -> float:
+    """Connections a second. A first batch, which is not timed, fetches tickets."""
+    sources = (crowd(number % SOURCES) for number in count())
+    size = min(BATCH, most)
+
+    def run_batch(sessions: list[ssl.SSLSession | None]) -> tuple[float, list[Client]]:
+        clients = [Client(context, session) for session in sessions]
+        batch_s = time_batch(clients, list(islice(sources, size)), request, reply_end)
+        if [client.tls.session_reused for client in clients] != list(map(bool, sessions)):
+            raise LabError("the server did not resume exactly the sessions that had a ticket")
+        return batch_s, clients
+
+    _, clients = run_batch([None] * size)
+    done, elapsed_s = 0, 0.0
+    while elapsed_s < seconds and done < most:
+        batch_s, clients = run_batch([each.tls.session if resumes else None for each in clients])
+        done, elapsed_s = done + size, elapsed_s + batch_s
+    return done / elapsed_s
+
+
+def flood(context: ssl.SSLContext, seconds: float) -> float:
     """Answered ClientHellos a second. Each comes from another address."""
-    hello = Client(ssl.create_default_context()).flight
+    hello = Client(context).flight
     sources = [crowd(number) for number in range(SOURCES)]
     connections: dict[int, socket.socket] = {}
     begun = answered = 0
@@ -130,5 +153,14 @@ def flood(seconds: float) -> float:
     return answered / elapsed_s
 
 
+def main(kind: str, seconds: str, most: str = "", request: str = "", reply_end: str = "") -> float:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    if kind == "flood":
+        return flood(context, float(seconds))
+    return rate(context, kind == "resumed", float(seconds), int(most), request.encode(),
+                reply_end.encode())
+
+
 if __name__ == "__main__":
-    print(flood(float(sys.argv[1])))
+    print(main(*sys.argv[1:]))

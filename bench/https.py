@@ -9,26 +9,23 @@ from collections import defaultdict
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import count, islice
 from pathlib import Path
 from statistics import median, quantiles
 from typing import Iterator
 
-from bench import handshakes, shop, wrk
+from bench import shop, wrk
 from bench.entrants import Serve, split
 from bench.peers import PEERS
 from bench.placement import on_cpu, place
 from bench.section import Contender, Plan, Row, at_least, at_most
 from bench.servers import serving, veth_port
-from lab.addresses import crowd
 from lab.gateway import DRIVERS, Gateway
 from lab.messages import Connection
 from lab.network import Lab
-from lab.process import PATIENCE_S, LabError
+from lab.process import PATIENCE_S, Argument, LabError
 from lab.tls import Authority, connect, https_service
 
 REFUSALS = wrk.WORKS[0]
-BATCH = 256
 BUYERS = 32
 BUYER_PAUSE_S = 0.02
 FLOOD_MARGIN_S = 0.3  # on either side of the buyers' time
@@ -47,38 +44,28 @@ class Samples:
 
 
 @contextmanager
-def as_the_client(lab: Lab, plan: Plan) -> Iterator[None]:
+def on_the_clients_core(plan: Plan) -> Iterator[None]:
     allowed = os.sched_getaffinity(0)
     os.sched_setaffinity(0, {plan.generator_cpu})
     try:
-        with lab.client.entered():
-            yield
+        yield
     finally:
         os.sched_setaffinity(0, allowed)
 
 
-def handshake_rate(lab: Lab, plan: Plan, context: ssl.SSLContext, resumes: bool) -> float:
+def clients_command(plan: Plan, *arguments: Argument) -> list[Argument]:
+    """A process of their own, since only OpenSSL's configuration can make Python offer X25519."""
+    return [*on_cpu(plan.generator_cpu), "env", f"OPENSSL_CONF={wrk.OPENSSL_CONF}",
+            f"PYTHONPATH={Path(__file__).parents[1]}", sys.executable, "-m", "bench.handshakes",
+            *arguments]
+
+
+def handshake_rate(lab: Lab, plan: Plan, kind: str) -> float:
     """Each connection shakes hands, is told "sold out", and is closed by the server."""
-    request = shop.request(REFUSALS.target)[:-2] + b"Connection: close\r\n\r\n"
-    sources = (crowd(number % handshakes.SOURCES) for number in count())
-    size = min(BATCH, plan.conversations)
-
-    def run_batch(sessions: list[ssl.SSLSession | None]) -> tuple[float, list[handshakes.Client]]:
-        clients = [handshakes.Client(context, session) for session in sessions]
-        seconds = handshakes.time_batch(clients, list(islice(sources, size)), request,
-                                        REFUSALS.body)
-        if [client.tls.session_reused for client in clients] != list(map(bool, sessions)):
-            raise LabError("the server did not resume exactly the sessions that had a ticket")
-        return seconds, clients
-
-    with as_the_client(lab, plan):
-        _, clients = run_batch([None] * size)
-        done, elapsed_s = 0, 0.0
-        while elapsed_s < plan.seconds and done < plan.conversations:
-            seconds, clients = run_batch([each.tls.session if resumes else None
-                                          for each in clients])
-            done, elapsed_s = done + size, elapsed_s + seconds
-    return done / elapsed_s
+    request = shop.request(REFUSALS.target).decode()[:-2] + "Connection: close\r\n\r\n"
+    command = clients_command(plan, kind, str(plan.seconds), plan.conversations, request,
+                              REFUSALS.body.decode())
+    return float(lab.client.run(*command, timeout_s=60 + 20 * plan.seconds).stdout)
 
 
 def time_orders(buyers: list[Connection], seconds: float) -> list[float]:
@@ -110,12 +97,11 @@ def sample_flood(lab: Lab, plan: Plan, context: ssl.SSLContext, samples: Samples
         buyers = [cleanup.enter_context(connect(lab.client, context)) for _ in range(BUYERS)]
         time_orders(buyers, 0)  # opens the backend connections
         # The flood yields the clients' core, so that the buyers wait only for the server.
-        flood = lab.client.start(*on_cpu(plan.generator_cpu), "chrt", "--idle", 0, "env",
-                                 f"PYTHONPATH={Path(__file__).parents[1]}", sys.executable, "-m",
-                                 handshakes.__name__, str(plan.seconds + 2 * FLOOD_MARGIN_S))
+        flood = lab.client.start("chrt", "--idle", 0, *clients_command(
+            plan, "flood", str(plan.seconds + 2 * FLOOD_MARGIN_S)))
         flood.wait_until(lambda: "flooding" in flood.log, "the flood")
         time.sleep(FLOOD_MARGIN_S / 2)
-        with as_the_client(lab, plan):
+        with on_the_clients_core(plan):
             waits_ms = time_orders(buyers, plan.seconds)
         if flood.wait() != 0:
             raise LabError(f"the flood failed:\n{flood.log}")
@@ -131,8 +117,8 @@ def sample(lab: Lab, plan: Plan, context: ssl.SSLContext, gateway: Gateway | Non
         place(lab, plan, is_steered)
         samples.refusals[-1].append(wrk.sample(lab, plan, REFUSALS, gateway, context))
     place(lab, plan)
-    samples.full_per_s.append(handshake_rate(lab, plan, context, resumes=False))
-    samples.resumed_per_s.append(handshake_rate(lab, plan, context, resumes=True))
+    samples.full_per_s.append(handshake_rate(lab, plan, "full"))
+    samples.resumed_per_s.append(handshake_rate(lab, plan, "resumed"))
     sample_flood(lab, plan, context, samples)
 
 

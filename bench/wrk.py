@@ -22,6 +22,7 @@ from lab.process import LabError
 from lab.tls import connect
 
 SCRIPT = Path(__file__).with_suffix(".lua")
+OPENSSL_CONF = Path(__file__).parent / "peers/openssl.cnf"
 ADMITTED = f"/bag?sku={ON_SALE_ITEM}"
 
 # With less idle time than this, the client's core may have set the pace.
@@ -95,7 +96,8 @@ def sample(lab: Lab, plan: Plan, work: Work, gateway: Gateway | None,
            tls: ssl.SSLContext | None = None) -> Sample:
     sizes = reply_sizes(lab, work, tls)
     watch = CoreWatch(plan, gateway)
-    done = lab.client.run(*on_cpu(plan.generator_cpu), "wrk", "--threads", 1, "--timeout", 30,
+    done = lab.client.run(*on_cpu(plan.generator_cpu), "env", f"OPENSSL_CONF={OPENSSL_CONF}",
+                          "wrk", "--threads", 1, "--timeout", 30,
                           "--connections", work.connections, "--duration", math.ceil(plan.seconds),
                           "--script", SCRIPT, f"{'https' if tls else 'http'}://{GATEWAY}/", "--",
                           shop.request(work.target).decode(), shop.request(ADMITTED).decode(),

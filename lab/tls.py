@@ -65,6 +65,7 @@ class Authority:
     def client_context(self, version: ssl.TLSVersion | None = None) -> ssl.SSLContext:
         context = ssl.create_default_context(cafile=self.root)
         context.options &= ~ssl.OP_IGNORE_UNEXPECTED_EOF
+        context.set_ecdh_curve("prime256v1")  # the system's first choice may be a costly one
         if version:
             context.minimum_version = context.maximum_version = version
         return context

@@ -186,7 +186,8 @@ static void shake_hands(struct proxy *proxy, struct session *session)
 
 	enum handshake_result result = channel_shake_hands(client, session->service);
 	if (result == HANDSHAKE_UNFINISHED) {
-		session->opening.queue = QUEUE_UNDER_WAY;
+		if (session->opening.queue == QUEUE_NEW)
+			session->opening.queue = QUEUE_UNDER_WAY;
 	} else if (result == HANDSHAKE_FAILED) {
 		give_up(proxy, session, EVENT_TLS_HANDSHAKES_FAILED);
 		session_close(proxy, session);

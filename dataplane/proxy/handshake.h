@@ -10,7 +10,7 @@
 
 /* In the order in which they are served. */
 enum handshake_queue {
-	QUEUE_UNDER_WAY, /* the costly part is paid for already */
+	QUEUE_UNDER_WAY, /* has been through the next queue, and is partly paid for */
 	QUEUE_NEW,
 	QUEUE_LAST, /* from an address that is blacklisted, or past its rate */
 	QUEUE_COUNT

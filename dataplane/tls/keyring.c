@@ -7,8 +7,8 @@
 /* Every one is an AEAD with forward secrecy. The fastest comes first. */
 #define SUITES_1_3 "TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384:TLS_CHACHA20_POLY1305_SHA256"
 #define SUITES_1_2 "ECDHE+AES128+AESGCM:ECDHE+AES256+AESGCM:ECDHE+CHACHA20"
-/* Without the finite-field groups, of which one handshake would hold an lcore for 100 ms. */
-#define GROUPS "X25519:P-256:P-384"
+/* Any other would let a client choose a handshake that costs ten times as much, or more. */
+#define GROUPS "X25519:P-256"
 #define PROTOCOLS "\x08http/1.1\x08http/1.0"
 
 /* A certificate with its chain and key, as OpenSSL holds them. */

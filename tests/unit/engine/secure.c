@@ -55,6 +55,7 @@ struct secure_client *secure_begin(struct peer peer, int version, SSL_SESSION *s
 	*client = (struct secure_client){.peer = peer, .ssl = SSL_new(context)};
 	SSL_set_bio(client->ssl, BIO_new(BIO_s_mem()), BIO_new(BIO_s_mem()));
 	SSL_set_max_proto_version(client->ssl, version);
+	SSL_set1_groups_list(client->ssl, "X25519:P-256"); /* as browsers, whatever the system's */
 	SSL_set_session(client->ssl, session);
 	SSL_connect(client->ssl);
 	peer_connect(&client->peer);

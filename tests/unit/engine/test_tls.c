@@ -237,7 +237,7 @@ static void a_hello_may_span_records_but_not_announce_a_huge_size(void **state)
 	assert_int_equal(events(TLS_HANDSHAKES_FAILED), 1);
 }
 
-static void a_client_whose_first_key_share_is_unknown_is_asked_again(void **state)
+static void a_client_whose_first_key_share_is_costly_is_asked_again(void **state)
 {
 	(void)state;
 	BEGIN_TLS();
@@ -245,7 +245,7 @@ static void a_client_whose_first_key_share_is_unknown_is_asked_again(void **stat
 
 	secure_take_output(client);
 	SSL_clear(client->ssl);
-	SSL_set1_groups_list(client->ssl, "ffdhe2048:P-256");
+	SSL_set1_groups_list(client->ssl, "P-384:ffdhe2048:P-256");
 	SSL_connect(client->ssl);
 	assert_true(secure_shake_hands(client));
 	assert_int_equal(SSL_get_negotiated_group(client->ssl), NID_X9_62_prime256v1);
@@ -364,7 +364,7 @@ int main(void)
 		SECURE_STORY(no_damaged_byte_lets_a_request_through),
 		SECURE_STORY(damaged_hellos_leave_nothing_behind),
 		SECURE_STORY(a_hello_may_span_records_but_not_announce_a_huge_size),
-		SECURE_STORY(a_client_whose_first_key_share_is_unknown_is_asked_again),
+		SECURE_STORY(a_client_whose_first_key_share_is_costly_is_asked_again),
 		SECURE_STORY(keys_may_be_updated_but_not_in_a_flood),
 		SECURE_STORY(a_ticket_outlasts_one_change_of_keys_and_not_two),
 		SECURE_STORY(a_reload_changes_the_certificate_for_new_handshakes_alone),
