@@ -40,6 +40,13 @@ groups:
         annotations:
           summary: "{{ $labels.server }} fails {{ $value | humanizePercentage }} of its requests"
 
+      - alert: RushgateServerOut
+        expr: max without (state) (rushgate_server_state{state=~"unhealthy|breaker_open"}) == 1
+        for: 30s
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.server }} gets no requests; rushgate status says why"
+
       - alert: RushgatePoolSlow
         expr: >
           histogram_quantile(0.99,

@@ -10,4 +10,4 @@ void read_pool_choice(const struct value *value, void *index);
 /* Into an enum priority. */
 void read_priority(const struct value *value, void *priority);
 /* Into a struct policy_route, whose item and pool have been read. */
-void read_hot(const struct value *value, void *route);
+void read_hot(const struct value *value, void *target);

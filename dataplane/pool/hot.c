@@ -40,23 +40,24 @@ static bool is_tagged(uint64_t item, uint64_t key)
 /* Two items that turn hot together may pick one place. The loser's next request tries again. */
 static void heat(struct hot_items *hot, uint64_t key, uint64_t now_ms, uint64_t until_ms)
 {
-	_Atomic uint64_t *group = hot->groups[hash_reduce(key, HOT_GROUPS)], *place = NULL;
+	_Atomic uint64_t *group = hot->groups[hash_reduce(key, HOT_GROUPS)];
+	unsigned place = HOT_GROUP_ITEMS;
 	uint64_t item = key << UNTIL_BITS | until_ms;
 
 	for (unsigned i = 0; i < HOT_GROUP_ITEMS; i++) {
 		uint64_t held = PEEK(group[i]);
 
 		if (is_tagged(held, key)) {
-			place = &group[i];
+			place = i;
 			break;
 		}
 		if (!is_warm(held, now_ms))
-			place = &group[i];
+			place = i;
 	}
-	if (!place)
+	if (place == HOT_GROUP_ITEMS)
 		hot->missed++;
-	else if (PEEK(*place) != item)
-		POKE(*place, item);
+	else if (PEEK(group[place]) != item)
+		POKE(group[place], item);
 }
 
 void hot_note_request(struct hot_items *hot, const struct policy_hot *rule, uint64_t key,

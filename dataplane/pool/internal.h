@@ -95,7 +95,6 @@ static inline uint8_t server_bars(const struct pools *pools, uint16_t pool, uint
 }
 
 /* servers.c */
-bool servers_can_take_one(const struct pools *pools, uint16_t pool, uint64_t now_ns);
 /* Of the latest LATENESS_SAMPLES requests; 0 once the last of them is stale. */
 #define LATENESS_SAMPLES 10
 unsigned servers_count_late(const struct pools *pools, uint16_t pool, uint64_t now_ns);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "pool/internal.h"
+#include "pool/servers.h"
 
 #define LATE_WHEN_SLOW (LATENESS_SAMPLES / 2)
 #define LATE_WHEN_STALLED (LATENESS_SAMPLES - 1)

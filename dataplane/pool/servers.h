@@ -3,6 +3,9 @@
 
 #include "pool/pools.h"
 
+/* Whether the pool has a server to offer. */
+bool servers_can_take_one(const struct pools *pools, uint16_t pool, uint64_t now_ns);
+
 /* Returns true if this outcome opened the server's breaker. */
 bool servers_note_outcome(const struct pools *pools, uint16_t pool, uint16_t server, bool failed,
 			  uint64_t now_ns);

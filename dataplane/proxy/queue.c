@@ -1,4 +1,5 @@
 #include "pool/places.h"
+#include "pool/servers.h"
 #include "proxy/internal.h"
 
 /* Nothing tells an lcore that another has given a place back, so one that sleeps must look. */
@@ -119,7 +120,9 @@ static void give_turn(struct proxy *proxy, struct session *session, uint16_t poo
 
 	*turn = (struct turn){pool == INDEX_GONE ? NULL : session, pool};
 	queue_leave(proxy, session);
-	waiter->has_turn = turn->session != NULL;
+	/* If the last server has gone meanwhile, the judge is to find that before it spends. */
+	waiter->has_turn = turn->session &&
+			   servers_can_take_one(proxy->pooling.pools, pool, proxy->network->now_ns);
 	if (waiter->is_admitted)
 		backend_seek_place(proxy, session);
 	else

@@ -151,12 +151,11 @@ static bool is_too_slow_for_what_is_scarce(const struct proxy *proxy, const stru
 		return false;
 	if (session->upstream && upstreams_are_scarce(&proxy->upstreams))
 		return true;
-	if (dispatch_holds_scarce_place(proxy, session))
-		return true;
 	if (buffers_are_scarce && buffers > SMALL_REPLY_BUFFERS)
 		return true;
 	return periods >= SMALL_REPLY_PERIODS &&
-	       ((buffers_are_scarce && buffers > 0) || roster_is_scarce(&proxy->roster));
+	       ((buffers_are_scarce && buffers > 0) || roster_is_scarce(&proxy->roster) ||
+		dispatch_holds_scarce_place(proxy, session));
 }
 
 static void give_up(struct proxy *proxy, struct session *session)

@@ -14,7 +14,7 @@
 
 static const char configuration_format[] =
 	"ports: [%s]\n"
-	"pools: [%s {name: shop, servers: [%s]}]\n"
+	"pools: [%s {name: shop, %s servers: [%s]}]\n"
 	"services:\n"
 	"- {name: shop, listen: [%s], pool: shop, user: 'cookie:uid', %s routes: [%s\n"
 	"   {name: buy, path: '/buy/{item}'},\n"
@@ -179,11 +179,12 @@ static struct config *read_configuration(const struct box_options *options)
 	snprintf(rush_limit, sizeof(rush_limit), "{per: route, rate: %d/s, burst: %d}",
 		 BOX_RUSH_PER_S, BOX_RUSH_BURST);
 
-	int length = asprintf(&text, configuration_format, options->ports ?: DEFAULT_PORTS,
-			      options->first_pools ?: "", options->servers ?: DEFAULT_SERVERS,
-			      options->listen ?: DEFAULT_LISTEN, options->service_keys ?: "",
-			      options->first_routes ?: "", options->rush_limits ?: rush_limit,
-			      options->top_keys ?: "");
+	int length =
+		asprintf(&text, configuration_format, options->ports ?: DEFAULT_PORTS,
+			 options->first_pools ?: "", options->pool_keys ?: "",
+			 options->servers ?: DEFAULT_SERVERS, options->listen ?: DEFAULT_LISTEN,
+			 options->service_keys ?: "", options->first_routes ?: "",
+			 options->rush_limits ?: rush_limit, options->top_keys ?: "");
 	CHECK(length > 0, "out of memory");
 
 	struct config *config = config_parse(text, &error);
@@ -586,6 +587,12 @@ bool box_is_drained(const struct box *box)
 
 void box_check_drained(const struct box *box)
 {
+	struct pool_report report;
+
+	pools_report(box_pools(box), box->now_ns, &report);
+	for (unsigned pool = 0; pool < POLICY_MAX_POOLS; pool++)
+		CHECK(report.pools[pool].in_flight == 0 && report.pools[pool].queued == 0,
+		      "pool %u still counts a place as taken", pool);
 	for (enum gauge gauge = 0; gauge < GAUGE_COUNT; gauge++)
 		CHECK(box_gauge(box, gauge) == 0, "%lld %s never came back to their pool",
 		      (long long)box_gauge(box, gauge), gauge_descriptions[gauge].name);

@@ -30,6 +30,7 @@ struct box_options {
 	const char *listen;
 	const char *servers;
 	const char *service_keys; /* more of them, each followed by a comma */
+	const char *pool_keys;    /* likewise */
 	const char *top_keys;
 	const char *first_routes; /* before the usual ones, each followed by a comma */
 	const char *first_pools;  /* likewise */

@@ -170,6 +170,19 @@ static void reach_host(const struct packet *packet)
 	}
 }
 
+/* Only an overwhelmed world has a cap, since a full pool ends clients that stall. */
+static const char *draw_pool_keys(void)
+{
+	static const char *const uncapped[] = {NULL, NULL, "balance: hash_ip,",
+					       "balance: least_requests,"};
+	static const char *const capped[] = {
+		NULL, "max_in_flight: 3, queue_timeout: 50ms, breaker: {requests: 2},",
+		"balance: least_requests, max_in_flight: 8, queue: 9999, queue_timeout: 1d,"};
+
+	return world.is_overwhelmed ? DICE_PICK(&world.dice, capped)
+				    : DICE_PICK(&world.dice, uncapped);
+}
+
 /* Every index moves, servers come and go, and no verdict becomes kinder. It lasts many bursts. */
 static void begin_reload(void)
 {
@@ -188,6 +201,7 @@ static void begin_reload(void)
 	options.servers = DICE_PICK(&world.dice, servers);
 	options.first_routes = DICE_PICK(&world.dice, routes);
 	options.first_pools = DICE_PICK(&world.dice, pools);
+	options.pool_keys = draw_pool_keys();
 	options.rush_limits = DICE_PICK(&world.dice, rush_limits);
 	options.top_keys = top_keys;
 	snprintf(top_keys, sizeof(top_keys), "%s\n%s", DICE_PICK(&world.dice, replies),
@@ -285,6 +299,7 @@ static void draw_world(uint64_t seed)
 	options.checksum_offload = dice_percent(dice, 50);
 	options.tables = world.is_overwhelmed ? cramped_tables : roomy_tables;
 	options.top_keys = world.is_overwhelmed ? NULL : PATIENT_TIMEOUTS;
+	options.pool_keys = draw_pool_keys();
 	world.box = box_create(&options);
 	if (world.traces)
 		printf("%u lcores, steering %d, overwhelmed %d, servers misbehave %d\n",

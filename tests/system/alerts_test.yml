@@ -65,6 +65,19 @@ tests:
           - exp_labels: {severity: critical, server: a}
             exp_annotations: {summary: "a fails 8% of its requests"}
 
+  - name: a server that fails its checks is out, and a drained one is meant to be
+    interval: 15s
+    input_series:
+      - {series: 'rushgate_server_state{server="a",state="unhealthy"}', values: 1+0x8}
+      - {series: 'rushgate_server_state{server="b",state="unhealthy"}', values: 0+0x8}
+      - {series: 'rushgate_server_state{server="b",state="drained"}', values: 1+0x8}
+    alert_rule_test:
+      - alertname: RushgateServerOut
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: warning, server: a}
+            exp_annotations: {summary: "a gets no requests; rushgate status says why"}
+
   - name: a slow twentieth of a pool's replies, and not a thousandth
     interval: 15s
     input_series:

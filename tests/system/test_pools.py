@@ -1,10 +1,12 @@
 """Keeping backends alive, with real processes. tests/unit/pool and engine have the fine points."""
 
 import os
+import re
 import threading
 import time
 from collections import Counter
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 from operating import kill_and_await_successor
@@ -14,8 +16,9 @@ from test_reload import save
 
 from lab.addresses import BACKEND_PORT, BACKENDS, crowd, endpoint
 from lab.backend import answer_ok
+from lab.gateway import program
 from lab.messages import Connection, fetch, request, response
-from lab.process import wait_until
+from lab.process import run, wait_until
 
 pytestmark = pytest.mark.driver("dpdk")
 
@@ -203,6 +206,19 @@ def test_a_full_pool_queues_a_few_and_refuses_the_rest_for_nothing(lab, backend,
     assert len(backend.requests) == 9
 
 
+def test_a_port_that_is_passed_through_queues_its_connections(lab, backend, start_gateway):
+    gateway = start_gateway(service={"mode": "tcp", "proxy_protocol": False},
+                            pools=[pool(A, max_in_flight=1, queue_timeout="1min")])
+    with ExitStack() as stack:
+        first = send(stack, lab, "/first")
+        assert first.read_response().status == 200
+        second = send(stack, lab, "/second")
+        wait_until(lambda: shop_pool(gateway)["cap"]["queued"] == 1, "a waiter")
+        first.reset()
+        assert second.read_response().status == 200
+    assert backend.targets == ["/first", "/second"]
+
+
 @pytest.mark.parametrize("keys", [{"max_in_flight": 16, "slow": "1min"}, {"slow": "500ms"}])
 def test_low_priority_is_shed_as_a_pool_fills_or_slows(lab, backend, start_gateway, keys):
     gateway = start_gateway([{"path": "/page", "priority": "low"},
@@ -273,3 +289,10 @@ def test_bad_orders_and_a_damaged_file_change_nothing(lab, backend, start_gatewa
         done = gateway.cli(*words, check=False)
         assert done.returncode == exit_code and complaint in done.stderr
     assert gateway.status()["orders"] == {"drained": [], "shed": []}
+
+
+def test_the_example_in_the_manual_is_valid(tmp_path):
+    manual = (Path(__file__).parents[2] / "docs/pools.md").read_text()
+    (tmp_path / "gate.yaml").write_text("ports: [{device: none, addresses: [198.18.0.1/24]}]\n" +
+                                        re.search(r"```yaml\n(.*?)```", manual, re.DOTALL)[1])
+    run(program(), "check", "-c", tmp_path / "gate.yaml")

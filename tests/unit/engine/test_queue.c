@@ -4,17 +4,6 @@
 #define ONE "servers: [" A "]"
 #define ONE_PLACE ONE ", max_in_flight: 1"
 
-static int end_with_every_place_free(void **state)
-{
-	scene_drain();
-	for (unsigned pool = 0; pool < POLICY_MAX_POOLS; pool++)
-		assert_int_equal(report()->pools[pool].in_flight + report()->pools[pool].queued, 0);
-	return story_end(state);
-}
-
-#undef STORY
-#define STORY(name) cmocka_unit_test_teardown(name, end_with_every_place_free)
-
 static struct exchange occupy(void)
 {
 	return exchange_of(new_client(), GET("/p/0"));
@@ -106,6 +95,22 @@ static void a_waiter_is_judged_again_and_a_refused_one_passes_its_turn_on(void *
 	server_asked("/p/1");
 }
 
+static void a_waiter_whose_last_server_has_gone_spends_nothing(void **state)
+{
+	struct pool_orders orders = {.drained_count = 1,
+				     .drained = {{network_address(SERVER_IPV4), FIRST_PORT}}};
+
+	(void)state;
+	BEGIN(POOL(ONE_PLACE));
+	struct peer server = occupy().server, client = waiting_client(GET("/token"));
+
+	pools_obey(box_pools(scene.box), &orders, scene_now());
+	vacate(&server);
+	assert_status(&client, 503);
+	pools_obey(box_pools(scene.box), &(struct pool_orders){0}, scene_now());
+	serve(GET("/token"), REPLY(200));
+}
+
 static void a_waiters_body_is_invited_at_its_turn_and_arrives_once(void **state)
 {
 	(void)state;
@@ -163,6 +168,7 @@ static void a_client_that_dawdles_in_the_last_place_loses_it(void **state)
 		peer_send(&dawdler.client, "x");
 		peer_read(&dawdler.server);
 		scene_wait(1 * SECONDS);
+		assert_true(second >= 7 || !events(CLIENT_TIMEOUTS)); /* it may be losing packets */
 	}
 	occupy();
 }
@@ -298,6 +304,7 @@ int main(void)
 		STORY(the_cap_and_the_queue_are_exact_and_the_rest_is_refused_at_the_door),
 		STORY(a_wait_in_vain_spends_nothing_and_keeps_the_connection),
 		STORY(a_waiter_is_judged_again_and_a_refused_one_passes_its_turn_on),
+		STORY(a_waiter_whose_last_server_has_gone_spends_nothing),
 		STORY(a_waiters_body_is_invited_at_its_turn_and_arrives_once),
 		STORY(a_pipelined_request_joins_the_end_of_the_queue),
 		STORY(every_end_of_a_request_frees_its_place),

@@ -1,8 +1,10 @@
 /* What must hold while lcores race. */
 #include <pthread.h>
 #include <sched.h>
-#include <stdatomic.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
+#include "pool/internal.h"
 #include "unit/pool/fixture.h"
 
 #define THREADS 4
@@ -105,9 +107,45 @@ static void half_a_pool_opens_at_most_and_each_server_gets_one_trial(void **stat
 	}
 }
 
+static void protect_shared_state(int protection)
+{
+	void *states[] = {fixture.pools->pools[SHOP].state, fixture.pools->servers[0].state};
+	uintptr_t page_bytes = sysconf(_SC_PAGESIZE);
+
+	for (size_t i = 0; i < ARRAY_LENGTH(states); i++) {
+		size_t offset = (uintptr_t)states[i] % page_bytes;
+
+		assert_int_equal(mprotect((char *)states[i] - offset,
+					  offset + sizeof(struct server_state), protection),
+				 0);
+	}
+}
+
+/* A write, even of the same value, would take the cache line from every other lcore. */
+static void a_plain_pool_that_is_well_is_only_read(void **state)
+{
+	unsigned served = 0;
+
+	(void)state;
+	start("servers: [" A "]", "");
+	note(0, true, 1);
+	note(0, false, 20);
+	protect_shared_state(PROT_READ);
+	for (unsigned i = 0; i < 100; i++, fixture.now_ns += NS_PER_S) {
+		served += pools_ask(fixture.pools, &(struct pool_question){0}, fixture.now_ns) ==
+				  POOL_TAKES &&
+			  choose(0).server == 0;
+		note(0, false, 1);
+		servers_note_pace(fixture.pools, SHOP, false, fixture.now_ns);
+	}
+	protect_shared_state(PROT_READ | PROT_WRITE);
+	assert_int_equal(served, 100);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		TEST(a_plain_pool_that_is_well_is_only_read),
 		TEST(a_cap_is_never_passed_and_no_place_is_lost),
 		TEST(half_a_pool_opens_at_most_and_each_server_gets_one_trial),
 	};
