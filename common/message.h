@@ -86,6 +86,8 @@ enum message_type {
 	MESSAGE_FRAMES,
 	MESSAGE_ORDERS, /* `struct pool_orders`, in place of all earlier ones */
 	MESSAGE_ORDERS_TAKEN,
+	MESSAGE_LEASE, /* `struct lease_order`: see leasing.h */
+	MESSAGE_PURSES,
 	MESSAGE_STOCK_RULES, /* `struct stock_rules` */
 	MESSAGE_GET_BANS,
 	MESSAGE_BANS, /* each `struct ban` that the judge has decided since the last answer */

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "common/address.h"
+#include "common/policy_fleet.h"
 #include "common/verdict.h"
 
 #define POLICY_MAX_SERVICES 32
@@ -67,6 +68,7 @@ struct policy_limit {
 	uint32_t burst;
 	uint64_t interval_ns; /* between two tokens; burst * interval is under 2^62 */
 	bool dry_run;
+	struct fleet_limit fleet;
 };
 
 enum item_format {

@@ -98,6 +98,7 @@ struct route_rules {
 	struct token_grant grant;
 	struct policy_lottery lottery;
 	struct stock_rule stock;
+	struct fleet_route fleet;
 };
 
 enum user_proof {

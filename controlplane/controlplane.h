@@ -6,6 +6,7 @@
 
 #include "controlplane/bans.h"
 #include "controlplane/feeder.h"
+#include "controlplane/fleet/fleet.h"
 #include "controlplane/fleet/leaving.h"
 #include "controlplane/pools/orders.h"
 #include "controlplane/redis/sync.h"
@@ -36,6 +37,7 @@ struct controlplane {
 	struct saved_state state;
 	struct orders orders;
 	struct leaving leaving;
+	struct fleet *fleet;
 	bool is_successor;
 	int64_t started_ms;
 };

@@ -26,7 +26,7 @@ controlplane = declare_dependency(link_with: controlplane_library,
 
 rushgate = executable('rushgate',
 	'cli/arguments.c', 'cli/client.c', 'cli/commands.c', 'cli/completion.c', 'cli/help.c',
-	'cli/main.c', 'cli/manual.c', 'cli/print.c', 'cli/run.c',
+	'cli/main.c', 'cli/manual.c', 'cli/print.c', 'cli/print_fleet.c', 'cli/run.c',
 	'cli/doctor.c', doctor_sources,
 	'cli/capture.c', 'cli/explain.c', 'cli/pcapng.c', 'cli/repeat.c', 'cli/top.c',
 	'cli/pools.c',

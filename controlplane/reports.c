@@ -92,6 +92,7 @@ static json_t *gather_warnings(const struct controlplane *plane,
 							   list_size_settings[list]));
 	overlaps_add_warnings(&plane->lists[LIST_BLACKLIST], plane->config->policy, warnings);
 	leaving_add_warnings(&plane->leaving, warnings);
+	fleet_add_warnings(plane->fleet, warnings);
 	state_add_warnings(&plane->state, warnings);
 	pools_add_warnings(plane->config->policy, &state->pools, warnings);
 	if (plane->orders.problem[0])
@@ -116,13 +117,14 @@ static void on_state(void *context, const void *answer)
 	client_answer(
 		client,
 		json_pack(
-			"{so so so s{si} so so so so}", "pools",
+			"{so so so s{si} so so so so so}", "pools",
 			pools_describe(json_object(), client->plane->config->policy, &state->pools),
 			"orders", orders_describe(&client->plane->orders), "dataplane",
 			describe_dataplane(&client->plane->config->settings, state), "controlplane",
 			"pid", getpid(), "redis", describe_redis(client), "lists",
 			describe_lists(state), "bans", describe_bans(&client->plane->bans, state),
-			"warnings", gather_warnings(client->plane, state)),
+			"fleet", fleet_describe(client->plane->fleet), "warnings",
+			gather_warnings(client->plane, state)),
 		state->serving ? NULL : json_string("not serving yet: the lists are loading"));
 }
 

@@ -7,6 +7,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "admit/leases.h"
 #include "common/log.h"
 #include "observer.h"
 #include "pool/validate.h"
@@ -277,6 +278,16 @@ static enum outcome answer_counters(const struct peer *peer)
 	return answer(peer, MESSAGE_COUNTERS, &counters, sizeof(counters));
 }
 
+static enum outcome answer_lease(const struct peer *peer, struct span body)
+{
+	struct purse_report reports[FLEET_SEATS] = {0};
+	const struct judge *judge = peer->box->judge;
+	int count = judge ? leases_obey(judge_purses(judge), body, clock_now_ns(), reports) : -1;
+
+	return count < 0 ? BAD_MESSAGE
+			 : answer(peer, MESSAGE_PURSES, reports, count * sizeof(*reports));
+}
+
 static enum outcome observe(const struct peer *peer, enum message_type question, struct span body)
 {
 	struct span result = observer_answer(peer->box, question, body);
@@ -306,6 +317,8 @@ static enum outcome handle(struct peer *peer, const struct message_header *heade
 		return observe(peer, header->type, body);
 	case MESSAGE_ORDERS:
 		return take_orders(peer, body);
+	case MESSAGE_LEASE:
+		return answer_lease(peer, body);
 	case MESSAGE_GET_STATE:
 		return body.length == 0 ? answer_state(peer) : BAD_MESSAGE;
 	case MESSAGE_GET_COUNTERS:

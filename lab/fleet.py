@@ -49,7 +49,7 @@ class Box:
         listen = [endpoint(address, 80) for address in (self.address, SERVICE, SERVICE6)]
         return Gateway(self.lab, merged(shop_config(
             self.lab, routes, {"listen": listen}, ports=[self._port], control={"metrics": METRICS},
-            redis={"url": f"unix://{self._redis.socket}"}), changes))
+            redis={"url": f"unix://{self._redis.socket}", "stock_key": "stock:{item}"}), changes))
 
     def start(self, routes: Sequence[Json], wait: bool = True, **changes: Any) -> None:
         self.gateway = self.configure(routes, **changes).start(wait)

@@ -110,6 +110,7 @@ bool flag_at(const json_t *object, const char *key);
 void print_json(const json_t *value);
 void print_error(const json_t *text);
 void print_status(json_t *status);
+void print_fleet(const json_t *fleet); /* print_fleet.c */
 void print_stats(json_t *stats);
 void print_change(json_t *change);
 void print_block(json_t *block);

@@ -110,6 +110,7 @@ void print_status(json_t *status)
 	printf("control plane  pid %lld\n",
 	       number_at(json_object_get(status, "controlplane"), "pid"));
 	print_redis(json_object_get(status, "redis"));
+	print_fleet(json_object_get(status, "fleet"));
 	json_object_foreach (json_object_get(status, "lists"), name, list)
 		printf("%-14s %lld\n", name, number_at(list, "entries"));
 	print_bans(json_object_get(status, "bans"));

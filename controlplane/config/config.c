@@ -7,6 +7,7 @@
 
 #include "controlplane/config/fixed.h"
 #include "controlplane/config/rules.h"
+#include "controlplane/config/scope.h"
 #include "controlplane/config/sections.h"
 
 #define MAX_FILE_BYTES ((size_t)16 << 20)
@@ -167,6 +168,7 @@ static bool read_document(struct reader *reader, struct span yaml)
 	reader->config = value_allocated(&root, calloc(1, sizeof(struct config)));
 	set_defaults(&root, reader->config);
 	value_read_mapping(&root, top_keys, reader->config);
+	name_fleet_rules(reader->config->policy);
 	set_string(&root, &reader->config->path, reader->file_name);
 	fixed_settings_note(&root);
 	return true;

@@ -1,5 +1,6 @@
 /* Limits, and the sources that name a request's user, item and other keys. */
 #include "controlplane/config/rules.h"
+#include "controlplane/config/scope.h"
 #include "controlplane/config/sections.h"
 
 #define MAX_SOURCE_NAME_BYTES 255
@@ -204,6 +205,7 @@ static const struct key limit_keys[] = {
 	{"rate", read_rate, offsetof(struct limit_draft, limit), .required = "200/s"},
 	{"burst", read_burst, .offset = offsetof(struct limit_draft, limit)},
 	{"dry_run", read_boolean, .offset = offsetof(struct limit_draft, limit.dry_run)},
+	{"scope", read_limit_scope, .offset = offsetof(struct limit_draft, limit)},
 	{0},
 };
 

@@ -7,6 +7,6 @@ config_library = static_library('config', 'certificates.c', 'tls.c',
 	'key_template.c', 'redis_section.c',
 	'cache.c', 'cors.c', 'friends.c', 'list_line.c',
 	'calendar.c', 'odds.c', 'open.c', 'requirements.c', 'secrets.c', 'tokens.c', 'zones.c',
-	'tap.c',
+	'scope.c', 'tap.c',
 	dependencies: config_needs)
 config = declare_dependency(link_with: config_library, dependencies: config_needs)

@@ -3,6 +3,7 @@
 
 #include "common/rule_uses.h"
 #include "controlplane/config/rules.h"
+#include "controlplane/config/scope.h"
 #include "controlplane/config/sections.h"
 
 #define DEFAULT_STOCK_WINDOW_MS 1000
@@ -59,6 +60,7 @@ static void read_factor(const struct value *value, void *field)
 static const struct key stock_keys[] = {
 	{"factor", read_factor, offsetof(struct stock_rule, factor), .required = "3"},
 	{"window", read_period_ms, .offset = offsetof(struct stock_rule, window_ms)},
+	{"scope", .read = read_stock_scope},
 	{0},
 };
 

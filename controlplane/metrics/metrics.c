@@ -57,6 +57,7 @@ static void reply_metrics(const struct controlplane *plane, struct evhttp_reques
 	expose_count(&exposition, NULL, plane->leaving.has_left);
 	if (plane->redis)
 		expose_redis(&exposition, plane);
+	fleet_expose(plane->fleet, &exposition);
 	if (reading) {
 		expose_reading(&exposition, reading);
 		bans_expose(&exposition, &plane->bans, reading->state->dropped_bans);

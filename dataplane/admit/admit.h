@@ -93,6 +93,14 @@ struct key {
 	uint64_t fingerprint;
 };
 
+/* What names a request's purses: see fleet.h. */
+struct fleet_case {
+	bool applies;
+	uint64_t item; /* hashed alike on every box */
+	int64_t opening_s;
+	struct purse_tally *tally;
+};
+
 /* What admit_decide needs for the rules of a sale. */
 struct rules_case {
 	struct key user;                /* for limits, where it is verified */
@@ -102,6 +110,7 @@ struct rules_case {
 	uint32_t next_draw_s;           /* 0: none will come */
 	bool has_lost_draw;
 	bool may_offend;
+	struct fleet_case fleet;
 };
 
 /* A request reduced to what the tables are asked. It borrows the request. */

@@ -1,5 +1,6 @@
 #include "admit/budgets.h"
 
+#include "admit/fleet.h"
 #include "common/rule_uses.h"
 #include "http/caching.h"
 
@@ -61,7 +62,9 @@ OUT_OF_LINE struct ruling budgets_check_with_rules(struct judge *judge,
 		return ruling;
 
 	uint64_t wait_ns = stock_wait_ns(judge, prepared, now_ns);
-	return wait_ns ? refusal(prepared, REPLY_BUSY, seconds_rounded_up(wait_ns)) : ruling;
+	if (wait_ns)
+		return refusal(prepared, REPLY_BUSY, seconds_rounded_up(wait_ns));
+	return notes->fleet.applies ? fleet_check(judge, prepared, ruling, now_ns) : ruling;
 }
 
 bool budgets_word_pool_question(const struct judge *judge, struct admit_workspace *workspace,
@@ -144,6 +147,8 @@ static struct ruling spend_with_ledgers(struct judge *judge, struct admit_worksp
 	} else if (token.group && !token.has_room) {
 		count_event(workspace->counters, EVENT_SPENT_TOKENS_FULL);
 		ruling = refusal(prepared, REPLY_OVERLOADED, 0);
+	} else if (notes->fleet.applies) {
+		ruling = fleet_spend(judge, workspace, prepared, ruling, now_ns);
 	} else {
 		ruling = judge_ask_buckets(judge, workspace, prepared->buckets,
 					   prepared->bucket_count, ruling, ADMIT_SPEND, now_ns);

@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "admit/budgets.h"
+#include "admit/fleet.h"
 #include "admit/inquiry.h"
 #include "common/replies.h"
 #include "http/client.h"
@@ -223,8 +224,8 @@ static void (*const rules[])(struct inquiry *) = {
 	explain_blacklist,   explain_near_misses,    explain_route,        explain_blocked_user,
 	explain_schedule,    explain_user,           explain_parameters,   explain_sold_out,
 	explain_reservation, explain_purchase_limit, explain_token,        explain_limits,
-	explain_ban,         explain_lottery,        explain_stock_window, explain_grant,
-	explain_cors,        explain_cache,          explain_body_size,
+	explain_ban,         explain_lottery,        explain_stock_window, explain_fleet,
+	explain_grant,       explain_cors,           explain_cache,        explain_body_size,
 };
 
 static struct ruling inquire(struct inquiry *inquiry, struct admit_workspace *workspace)

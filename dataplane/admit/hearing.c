@@ -74,7 +74,7 @@ bool hearing_lacks_item(const struct hearing *hearing)
 }
 
 /* The case has only a key that means nothing on another box. */
-static struct span item_text(struct hearing *hearing)
+struct span hearing_item_text(struct hearing *hearing)
 {
 	struct route_match match = {.item.text = SPAN("")};
 
@@ -175,7 +175,7 @@ enum proof_state hearing_token(struct hearing *hearing)
 		return PROOF_GOOD;
 
 	struct token_subject subject = {policy_span(hearing->judge->policy, demand->step),
-					hearing->user.name, item_text(hearing)};
+					hearing->user.name, hearing_item_text(hearing)};
 	enum proof_state state = token_check(&hearing->judge->rules.keyring, &subject, given.text,
 					     hearing->unix_s, &token);
 	return state == PROOF_GOOD && demand->once ? note_single_use(hearing, &token) : state;
@@ -202,7 +202,7 @@ void hearing_note_user(struct hearing *hearing)
 static bool wins_draw(struct hearing *hearing, uint64_t round)
 {
 	const struct hash_key *key = &hearing->judge->rules.lottery_key;
-	struct span item = item_text(hearing), user = hearing->user.name;
+	struct span item = hearing_item_text(hearing), user = hearing->user.name;
 	uint64_t ticket = hash_pair(key, (uint64_t)hearing->timetable->opening.from_s, round);
 
 	ticket = hash_bytes(key, ticket, item.data, item.length);

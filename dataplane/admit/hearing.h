@@ -45,6 +45,8 @@ bool hearing_is_blocked(struct hearing *hearing);
 bool hearing_is_reserved(struct hearing *hearing);
 bool hearing_has_bought(struct hearing *hearing);
 
+/* Empty without an item. */
+struct span hearing_item_text(struct hearing *hearing);
 /* Unknown without an item. */
 struct stock_level hearing_stock(const struct hearing *hearing);
 

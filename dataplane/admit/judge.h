@@ -24,6 +24,7 @@ struct judge {
 struct admit_workspace {
 	struct counters *counters;
 	uint64_t tokens_minted;
+	struct purse_tally *purse_tally;
 	char scratch[SCRATCH_BYTES];
 	struct timetable timetables[POLICY_MAX_ROUTES];
 };

@@ -5,5 +5,6 @@ admit_library = static_library('admit',
 	'explain_answers.c', 'own_answer.c', 'prefix_set.c', 'router.c', 'sieve.c',
 	'bans.c', 'budgets.c', 'explain_rules.c', 'hearing.c', 'ledger.c', 'parameter.c',
 	'rulebook.c', 'rules.c', 'token.c', 'user.c', 'validate_rules.c',
+	'fleet.c', 'leases.c', 'purses.c',
 	dependencies: admit_needs)
 admit = declare_dependency(link_with: admit_library, dependencies: admit_needs)

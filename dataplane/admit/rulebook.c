@@ -1,20 +1,24 @@
 #include "admit/rulebook.h"
 
+#include "admit/purses.h"
 #include "common/memory.h"
 #include "common/rule_uses.h"
 
 #define BUCKETS_PER_TOKEN 2
 #define BUCKETS_PER_STRIKE 4
 #define BUCKETS_PER_STOCK_WINDOW 20
+#define BUCKETS_PER_PURSE 40
 
 static bool has_rules(const struct route_rules *rules)
 {
 	return rules->windows.count || rules->parameters.count || rules->needs_user ||
 	       rules->needs_reservation || rules->has_purchase_limit || rules->demand.step.length ||
-	       rules->grant.step.length || rules->lottery.applies || rules->stock.factor;
+	       rules->grant.step.length || rules->lottery.applies || rules->stock.factor ||
+	       rules->fleet.name;
 }
 
-static bool provide_ledgers(struct ledgers *ledgers, const struct policy *policy)
+static bool provide_ledgers(struct ledgers *ledgers, const struct policy *policy,
+			    const struct hash_key *key)
 {
 	uint32_t buckets = ledgers->bucket_capacity;
 	bool provided = true;
@@ -25,6 +29,9 @@ static bool provide_ledgers(struct ledgers *ledgers, const struct policy *policy
 		if (policy->routes[i].rules.stock.factor)
 			provided &= ledger_provide(&ledgers->stock_windows,
 						   buckets / BUCKETS_PER_STOCK_WINDOW);
+		if (policy->routes[i].rules.fleet.name)
+			provided &=
+				purses_provide(&ledgers->purses, buckets / BUCKETS_PER_PURSE, key);
 	}
 	if (policy_bans(policy))
 		provided &= ledger_provide(&ledgers->strikes, buckets / BUCKETS_PER_STRIKE);
@@ -68,13 +75,13 @@ bool rulebook_init(struct rulebook *rulebook, const struct policy *policy, uint3
 	if (!rulebook->ledgers)
 		return false;
 	rulebook->ledgers->bucket_capacity = bucket_capacity;
-	return provide_ledgers(rulebook->ledgers, policy);
+	return provide_ledgers(rulebook->ledgers, policy, key);
 }
 
 bool rulebook_succeed(struct rulebook *rulebook, const struct rulebook *former,
 		      const struct succession *succession, const struct hash_key *key)
 {
-	if (!provide_ledgers(former->ledgers, succession->policy))
+	if (!provide_ledgers(former->ledgers, succession->policy, key))
 		return false;
 	study(rulebook, succession->policy, key);
 	rulebook->edition = former->edition + 1;
@@ -90,5 +97,6 @@ void rulebook_release(struct rulebook *rulebook)
 	ledger_release(&rulebook->ledgers->tokens);
 	ledger_release(&rulebook->ledgers->stock_windows);
 	ledger_release(&rulebook->ledgers->strikes);
+	purses_destroy(rulebook->ledgers->purses);
 	table_free(rulebook->ledgers);
 }

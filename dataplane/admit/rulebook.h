@@ -14,6 +14,7 @@ struct ledgers {
 	struct ledger tokens;     /* by Unix time */
 	struct ledger stock_windows;
 	struct ledger strikes;
+	struct purses *purses;
 };
 
 struct rulebook {

@@ -1,6 +1,7 @@
 /* The rules that a request meets or fails on its own, cheapest and most final first. */
 #include "admit/rules.h"
 
+#include "admit/fleet.h"
 #include "admit/hearing.h"
 #include "admit/parameter.h"
 
@@ -126,4 +127,6 @@ OUT_OF_LINE void rules_weigh(const struct judge *judge, struct admit_workspace *
 		case_refuse(prepared, reply);
 	else if (hearing.awaits_body || prepared->item_awaits_body)
 		prepared->ruling.kind = RULING_NEEDS_BODY;
+	if (reply == NO_OBJECTION && hearing.rules->fleet.name)
+		fleet_note(&hearing, workspace);
 }
