@@ -1,5 +1,6 @@
 #include "replay/replay.h"
 
+#include "pool/pools.h"
 #include "proxy/pages.h"
 #include "replay/allocate.h"
 #include "replay/changes.h"
@@ -125,6 +126,7 @@ void replay_capture(int descriptor, const struct replay_order *order, struct pol
 	play(replay, &capture, policy);
 	capture_close(&capture);
 
+	pools_count(judge_pools(replay->judge), wire_now_ns(&replay->wire), &outcome->counters);
 	changes_finish(&replay->changes);
 	wire_close(&replay->wire);
 	pages_destroy(replay->pages);

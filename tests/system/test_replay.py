@@ -175,3 +175,21 @@ def test_the_cache_spares_the_backend_and_a_preflight_is_answered(stage):
     report = stage.replay()
     assert report.verdicts == {"admitted": 22, "preflight": 2}
     assert report.json["pools"]["shop"]["servers"]["198.18.0.10:8080"]["requests"] == 4
+
+
+def test_a_slow_backend_fills_the_pool_and_its_queue_but_stays_healthy(stage):
+    stage.configure(pools=[{"name": "shop", "servers": ["198.18.0.10:8080"], "max_in_flight": 2,
+                            "queue": 3, "health": {"path": "/healthz", "status": 204}}])
+    for number in range(20):
+        stage.ask(number // 10 * 100, request(), client=crowd(number))
+    report = stage.replay("--backend-delay", "100ms")
+    assert report.verdicts == {"admitted": 10, "overloaded": 10}
+    assert report.json["pools"]["shop"]["servers"]["198.18.0.10:8080"]["state"] == "up"
+
+
+def test_a_limit_of_the_fleet_is_wholly_the_replays(stage):
+    stage.configure([{**BUY, "limits": {"per": "item", "rate": "10/s", "scope": "fleet"}}],
+                    redis={"url": "unix:///nowhere"})
+    for second in 0, 5, 500:
+        stage.talk().open(second).say(second, request("/buy/1") * 15)
+    assert stage.replay().verdicts == {"admitted": 30, "rate_limited": 15}
