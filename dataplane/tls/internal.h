@@ -5,6 +5,16 @@
 #include "tls/keyring.h"
 #include "tls/tickets.h"
 
+/* A key update costs far more than its bytes, so records without text must be paid for by text. */
+#define EMPTY_RECORD_PRICE 16384
+#define MOST_CREDIT (64 * EMPTY_RECORD_PRICE)
+
+struct record_header {
+	uint8_t type;
+	uint8_t major, minor;
+	uint8_t length[2];
+};
+
 struct channel {
 	struct tcp_layer layer;
 	struct terminator *terminator;
@@ -54,6 +64,27 @@ struct terminators {
 	struct terminator each[];
 };
 
+static inline struct channel *channel_of(const struct tcp_endpoint *endpoint)
+{
+	return CONTAINER_OF(endpoint->layer, struct channel, layer);
+}
+
+static inline uint32_t record_bytes(const struct record_header *header)
+{
+	return sizeof(*header) + (header->length[0] << 8 | header->length[1]);
+}
+
+/* wire.c */
+BIO_METHOD *wire_create_method(void);
+/* Its size, or 0 until it is whole. Of one that cannot be right, the header will do. */
+uint32_t wire_next_record(struct stream *wire, struct record_header *header);
+
 /* channel.c */
-BIO_METHOD *channel_create_wire_method(void);
 void channel_set_callbacks(SSL_CTX *context);
+void channel_touch(struct channel *channel);
+/* After an error. Nothing more is read or written. */
+void channel_break_off(struct channel *channel);
+
+/* send.c, for the channel's struct tcp_layer. */
+bool channel_write(struct tcp_layer *layer, const struct span *parts, size_t part_count);
+void channel_close(struct tcp_layer *layer);

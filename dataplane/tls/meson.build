@@ -1,1 +1,3 @@
-tls_sources = files('channel.c', 'keyring.c', 'terminator.c', 'throttle.c', 'tickets.c')
+tls_sources = files(
+	'channel.c', 'keyring.c', 'receive.c', 'send.c', 'terminator.c', 'throttle.c', 'tickets.c',
+	'wire.c')

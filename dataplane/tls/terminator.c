@@ -63,7 +63,7 @@ static bool equip(struct terminators *all)
 {
 	struct ticket_keys seed;
 
-	all->wire_method = channel_create_wire_method();
+	all->wire_method = wire_create_method();
 	all->is_equipped = all->wire_method && throttle_init(&all->throttle, all->secret) &&
 			   RAND_priv_bytes((unsigned char *)&seed, sizeof(seed)) > 0;
 	for (uint8_t i = 0; all->is_equipped && i < all->settings->lcore_count; i++)

@@ -166,7 +166,7 @@ static void a_reply_that_only_its_end_frames_gets_no_close_notify_when_cut(void 
 static void no_damaged_byte_lets_a_request_through(void **state)
 {
 	struct dice dice = {8};
-	char bytes[256];
+	char bytes[256] = {0};
 
 	(void)state;
 	BEGIN_TLS();
