@@ -5,6 +5,7 @@ cryptography while the clock is stopped, and only moves bytes while it runs. A f
 it sends one ClientHello over and over, and hangs up on the answer.
 """
 
+import os
 import select
 import socket
 import ssl
@@ -132,6 +133,8 @@ def flood(context: ssl.SSLContext, seconds: float) -> float:
     connections: dict[int, socket.socket] = {}
     begun = answered = 0
     print("flooding", flush=True)
+    # It yields the clients' core, so that buyers there wait only for the server.
+    os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
     with select.epoll() as poller:
         started = time.monotonic()
         while (elapsed_s := time.monotonic() - started) < seconds and begun < MOST_FLOOD_HELLOS:
@@ -150,6 +153,7 @@ def flood(context: ssl.SSLContext, seconds: float) -> float:
                 else:
                     answered += event == select.EPOLLIN
                     connections.pop(descriptor).close()
+    os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
     return answered / elapsed_s
 
 

@@ -96,9 +96,8 @@ def sample_flood(lab: Lab, plan: Plan, context: ssl.SSLContext, samples: Samples
     with ExitStack() as cleanup:
         buyers = [cleanup.enter_context(connect(lab.client, context)) for _ in range(BUYERS)]
         time_orders(buyers, 0)  # opens the backend connections
-        # The flood yields the clients' core, so that the buyers wait only for the server.
-        flood = lab.client.start("chrt", "--idle", 0, *clients_command(
-            plan, "flood", str(plan.seconds + 2 * FLOOD_MARGIN_S)))
+        flood_s = plan.seconds + 2 * FLOOD_MARGIN_S
+        flood = lab.client.start(*clients_command(plan, "flood", str(flood_s)))
         flood.wait_until(lambda: "flooding" in flood.log, "the flood")
         time.sleep(FLOOD_MARGIN_S / 2)
         with on_the_clients_core(plan):

@@ -112,3 +112,9 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Lcore {{ $labels.lcore }} is over 90% busy; add lcores or boxes"
+
+      - alert: RushgateCertificateExpiring
+        expr: time() + 14 * 86400 > rushgate_certificate_expiry_timestamp_seconds
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.file }} has under 14 days left; renew it and run `rushgate reload`"

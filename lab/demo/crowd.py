@@ -23,7 +23,7 @@ MOST_AT_ONCE = 500  # under the usual limit of 1024 open files
 BATCH = 30
 
 # The crowd's own handshakes are slow, so over HTTPS it is this many times smaller and slower.
-HTTPS_THINNING = 6
+HTTPS_THINNING = 10
 
 # Under the kernel's first retransmission, so that each attempt is one SYN.
 BLACKLISTED_PATIENCE_S = 0.5
@@ -41,7 +41,7 @@ class Attempt:
     user: str
 
 
-def plan(thinning: int) -> list[Attempt]:
+def plan(thinning: int = 1) -> list[Attempt]:
     attempts = [Attempt("buyers", crowd(n), f"buyer{n}") for n in range(BUYERS)]
     attempts += [Attempt("bots", crowd(BUYERS + n % BOTS), f"bot{n}") for n in range(BOT_REQUESTS)]
     attempts += [Attempt("blacklisted", crowd(FIRST_BLACKLISTED + n), f"scalper{n}")
@@ -92,7 +92,7 @@ async def try_to_buy(attempt: Attempt, item: str, tls: ssl.SSLContext | None) ->
 
 
 async def rush(attempts: list[Attempt], item: str, show: Callable[[Tally], None],
-               tls: ssl.SSLContext | None) -> Tally:
+               tls: ssl.SSLContext | None = None) -> Tally:
     tally: Tally = Counter()
     batch_s = BATCH / REQUESTS_PER_SECOND * (HTTPS_THINNING if tls else 1)
     room = asyncio.Semaphore(MOST_AT_ONCE)

@@ -175,3 +175,16 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, lcore: "0"}
             exp_annotations: {summary: "Lcore 0 is over 90% busy; add lcores or boxes"}
+
+  - name: a certificate with 13 days left, and not one with 15
+    interval: 15s
+    input_series:
+      - {series: 'rushgate_certificate_expiry_timestamp_seconds{file="a.pem"}', values: 1123200+0x4}
+      - {series: 'rushgate_certificate_expiry_timestamp_seconds{file="b.pem"}', values: 1296000+0x4}
+    alert_rule_test:
+      - alertname: RushgateCertificateExpiring
+        eval_time: 30s
+        exp_alerts:
+          - exp_labels: {severity: warning, file: a.pem}
+            exp_annotations:
+              summary: "a.pem has under 14 days left; renew it and run `rushgate reload`"

@@ -13,6 +13,7 @@ from lab.demo import crowd
 from lab.demo.__main__ import ITEM, open_shop
 from lab.process import run, wait_until
 from lab.prometheus import Prometheus
+from lab.tls import Authority
 
 CONFIG = Path(__file__).parents[2] / "config"
 RULE_TESTS = Path(__file__).with_name("alerts_test.yml")
@@ -41,7 +42,7 @@ def test_every_alert_has_a_test_that_passes():
 @pytest.mark.driver("dpdk")
 def test_every_query_finds_data_when_prometheus_scrapes_the_demo(lab):
     prometheus = Prometheus(lab, CONFIG / "prometheus.yml").start()
-    _, gateway = open_shop(lab)
+    _, gateway = open_shop(lab, Authority(lab.directory))
     wait_until(lambda: prometheus.query("rushgate_serving == 1"), "a first scrape")
     with lab.client.entered():
         asyncio.run(crowd.rush(crowd.plan()[:1000], ITEM, lambda _: None))
