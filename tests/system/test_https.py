@@ -125,9 +125,8 @@ def test_curl_s_client_wrk_and_chromium_buy_and_are_refused(lab, backend, start_
     assert not tls_events(gateway).keys() & {"handshakes_failed", "bad_records"}
 
 
-@pytest.mark.parametrize("percent", [0, 3])
-def test_ten_megabytes_pass_whole_each_way(lab, backend, start_shop, authority, percent):
-    file = noise(1_000_000 if percent else 10_000_000)
+def assert_echoes(lab, backend, start_shop, authority, length, percent):
+    file = noise(length)
     backend.on("/echo", lambda seen, connection: connection.send(response(seen.body)))
     gateway = start_shop(timeouts=PATIENT)
     for host in lab.client, lab.backend:
@@ -141,6 +140,15 @@ def test_ten_megabytes_pass_whole_each_way(lab, backend, start_shop, authority, 
         assert [body == file for body in threads.map(echo, VERSIONS, (GATEWAY, GATEWAY6))] == [
             True, True]
     await_no_connections(gateway)
+
+
+def test_ten_megabytes_pass_whole_each_way(lab, backend, start_shop, authority):
+    assert_echoes(lab, backend, start_shop, authority, 10_000_000, percent=0)
+
+
+@one_driver
+def test_a_megabyte_passes_whole_each_way_under_loss(lab, backend, start_shop, authority):
+    assert_echoes(lab, backend, start_shop, authority, 1_000_000, percent=3)
 
 
 def client_hello(context, name):
@@ -294,6 +302,7 @@ def test_early_data_and_renegotiation_are_declined(lab, backend, start_shop, aut
     wait_until(lambda: "no renegotiation" in ordinary.log, "the alert")
 
 
+@one_driver
 def test_admission_comes_before_any_cryptography(lab, start_shop, authority):
     gateway = start_shop(tls={"handshakes_per_address": {"rate": "1/h", "burst": 3}},
                          blacklist={"entries": [crowd(1)]}, allowlist={"entries": [crowd(2)]},
