@@ -23,8 +23,10 @@ struct refusal_text {
 	uint64_t identity; /* 0: it is not to be used again */
 	int64_t opens_at_s;
 	uint64_t checksum_sum;
+	struct spent_cookie record; /* all but the cookie */
 	uint16_t length;
-	uint16_t wording;
+	uint8_t verdict;
+	bool is_refusal;
 	_Alignas(CACHE_LINE_BYTES) char bytes[DOOR_MOST_REFUSAL_BYTES + HTTP_REPLY_GROWTH_BYTES];
 };
 

@@ -76,21 +76,30 @@ void refusal_forget_texts(struct door *door)
 static void prepare(struct refusal_text *text, struct door *door, const struct visit *visit,
 		    const struct policy_reply *reply, const struct occasion *occasion)
 {
+	const struct ruling *ruling = occasion->ruling;
 	struct wording wording;
 	bool is_new;
 
 	text->length = TOO_LONG;
 	if (word(&wording, door, visit, reply, occasion))
-		compose(text, &wording, visit, visit->reply_style, occasion->ruling->retry_after_s);
+		compose(text, &wording, visit, visit->reply_style, ruling->retry_after_s);
 	if (text->length == TOO_LONG)
 		return;
-	text->wording = wordings_keep(&door->wordings, &wording, &is_new);
+	text->verdict = reply_descriptions[ruling->reply].verdict;
+	text->is_refusal = verdict_is_refusal(text->verdict);
+	text->record = (struct spent_cookie){
+		.retry_after_s = ruling->retry_after_s,
+		.sequence_span = text->length + 1,
+		.reply = ruling->reply,
+		.style = visit->reply_style,
+		.wording = wordings_keep(&door->wordings, &wording, &is_new),
+	};
 	if (is_new) /* some may name the wording that gave way */
 		refusal_forget_texts(door);
 }
 
-OUT_OF_LINE static void learn(struct refusal_text *text, uint64_t identity, struct door *door,
-			      const struct visit *visit, struct occasion occasion)
+static void learn(struct refusal_text *text, uint64_t identity, struct door *door,
+		  const struct visit *visit, struct occasion occasion)
 {
 	const struct ruling *ruling = occasion.ruling;
 	const struct policy_reply *reply = policy_reply_for(
@@ -106,9 +115,9 @@ static struct occasion occasion_of(const struct door *door, const struct visit *
 {
 	struct occasion occasion = {.ruling = ruling};
 
-	if (UNLIKELY(cors_applies(visit->service)))
+	if (cors_applies(visit->service))
 		occasion.origin = cors_origin_of(door->policy, visit->service, &visit->http.head);
-	if (UNLIKELY(ruling->reply == REPLY_NOT_OPEN))
+	if (ruling->reply == REPLY_NOT_OPEN)
 		occasion.opens_at_s =
 			http_opening_time(door->network->now_ns, judge_unix_offset_ns(door->judge),
 					  ruling->retry_after_s);
@@ -118,20 +127,42 @@ static struct occasion occasion_of(const struct door *door, const struct visit *
 _Static_assert(POLICY_MAX_ROUTES <= 1 << 10 && POLICY_MAX_ORIGINS < 1 << 12,
 	       "an identity has room for a route and an origin");
 
-static const struct refusal_text *recall(struct door *door, const struct visit *visit,
-					 const struct ruling *ruling)
+static uint64_t identity_of(const struct visit *visit, const struct ruling *ruling)
+{
+	return (uint64_t)ruling->retry_after_s << 32 | (uint32_t)ruling->route << 10 |
+	       (uint32_t)ruling->reply << 5 | (uint32_t)visit->reply_style << 1 | 1;
+}
+
+static struct refusal_text *place_of(struct door *door, uint64_t identity)
+{
+	return &door->recent_refusals[hash_reduce(identity * HASH_SCATTER,
+						  ARRAY_LENGTH(door->recent_refusals))];
+}
+
+OUT_OF_LINE static const struct refusal_text *
+recall_by_occasion(struct door *door, const struct visit *visit, const struct ruling *ruling)
 {
 	struct occasion occasion = occasion_of(door, visit, ruling);
-	uint64_t identity = (uint64_t)ruling->retry_after_s << 32 | ruling->route << 10 |
-			    ruling->reply << 5 | visit->reply_style << 1 | 1;
+	uint64_t identity = identity_of(visit, ruling);
 
 	if (occasion.origin)
 		identity |= (uint64_t)(occasion.origin - door->policy->answers.origins + 1) << 20;
 
-	struct refusal_text *text = &door->recent_refusals[hash_reduce(
-		identity * HASH_SCATTER, ARRAY_LENGTH(door->recent_refusals))];
-	if (UNLIKELY(text->identity != identity || text->opens_at_s != occasion.opens_at_s))
+	struct refusal_text *text = place_of(door, identity);
+	if (text->identity != identity || text->opens_at_s != occasion.opens_at_s)
 		learn(text, identity, door, visit, occasion);
+	return text;
+}
+
+static const struct refusal_text *recall(struct door *door, const struct visit *visit,
+					 const struct ruling *ruling)
+{
+	uint64_t identity = identity_of(visit, ruling);
+	const struct refusal_text *text = place_of(door, identity);
+
+	if (UNLIKELY(text->identity != identity || cors_applies(visit->service) ||
+		     ruling->reply == REPLY_NOT_OPEN))
+		return recall_by_occasion(door, visit, ruling);
 	return text;
 }
 
@@ -150,17 +181,11 @@ static void send_text(const struct visit *visit, const struct refusal_text *text
 }
 
 static void send_and_remember(struct door *door, const struct visit *visit,
-			      const struct ruling *ruling, const struct refusal_text *text)
+			      const struct refusal_text *text)
 {
-	struct spent_cookie refusal = {
-		.cookie = visit_cookie(visit),
-		.retry_after_s = ruling->retry_after_s,
-		.sequence_span = text->length + 1,
-		.reply = ruling->reply,
-		.style = visit->reply_style,
-		.wording = text->wording,
-	};
+	struct spent_cookie refusal = text->record;
 
+	refusal.cookie = visit_cookie(visit);
 	send_text(visit, text);
 	spent_record_refusal(door->spent, visit->flow_hash, &refusal, door->network->now_ns,
 			     door->network->counters);
@@ -194,7 +219,7 @@ static void give(struct door *door, const struct visit *visit, const struct ruli
 		 const struct refusal_text *text)
 {
 	struct counters *counters = door->network->counters;
-	enum verdict verdict = reply_descriptions[ruling->reply].verdict;
+	enum verdict verdict = text->verdict;
 
 	/* Now, since the reply is written over the request. */
 	if (sampler_is_due(door->sampler, verdict, door->network->now_ns))
@@ -202,10 +227,9 @@ static void give(struct door *door, const struct visit *visit, const struct ruli
 	if (UNLIKELY(ruling->is_offence))
 		admit_note_offence(door->judge, door->workspace, &visit->question,
 				   door->network->now_ns);
-	send_and_remember(door, visit, ruling, text);
+	send_and_remember(door, visit, text);
 	count_request(counters, ruling->route, verdict);
-	if (LIKELY(verdict_is_refusal(verdict)))
-		count_event(counters, EVENT_DOOR_REFUSALS);
+	COUNTER_ADD(counters->events[EVENT_DOOR_REFUSALS], text->is_refusal);
 }
 
 bool refusal_give(struct door *door, const struct visit *visit, const struct ruling *ruling)
@@ -255,5 +279,5 @@ OUT_OF_LINE void refusal_repeat(struct door *door, const struct visit *visit,
 	if (!verdict_is_refusal(reply_descriptions[ruling.reply].verdict))
 		ruling.reply = REPLY_OVERLOADED;
 	prepare_built_in(&text, door, visit, &ruling);
-	send_and_remember(door, visit, &ruling, &text);
+	send_and_remember(door, visit, &text);
 }
