@@ -9,6 +9,7 @@
 #define POLICY_MAX_ORIGIN_BYTES 300
 #define POLICY_MAX_ALLOWANCE_BYTES 128
 #define POLICY_MAX_EXPOSED_BYTES 2048
+#define POLICY_MAX_TOKEN_NAME_BYTES 255
 
 /* In header lines, a control character and a letter stand for a part of the request. */
 #define BLANK_MARK '\1'

@@ -83,6 +83,7 @@ bool policy_replies_are_valid(const struct policy *policy)
 	for (unsigned i = 0; i < policy->service_count; i++)
 		valid &= valid_cors(policy, &policy->services[i].cors);
 	for (unsigned i = 0; i < policy->route_count; i++)
-		valid &= valid_route(policy, &policy->routes[i].answers);
+		valid &= valid_route(policy, &policy->routes[i].answers) &&
+			 policy->routes[i].rules.grant.header.length <= POLICY_MAX_TOKEN_NAME_BYTES;
 	return valid;
 }

@@ -5,6 +5,12 @@
 
 #define CORS_FAMILY SPAN("access-control-")
 
+/* With room for the fixed words of each line, and the token. */
+_Static_assert(POLICY_MAX_ALLOWANCE_BYTES + POLICY_MAX_ORIGIN_BYTES + POLICY_MAX_EXPOSED_BYTES +
+			       POLICY_MAX_TOKEN_NAME_BYTES + 1024 <=
+		       HTTP_FORWARD_GROWTH_BYTES,
+	       "a head has room for all additions at once");
+
 static bool is_cors_field(struct span name)
 {
 	return name.length > CORS_FAMILY.length &&

@@ -8,6 +8,8 @@
 #define MOST_WAITS 4
 /* One waiter tries again for all. If that fails too, so do the rest. */
 #define MOST_FAILURES 2
+/* So many may always wait: even with heads of 32 KB they hold only a quarter of the buffers. */
+#define BUFFERS_PER_SURE_WAITER 64
 
 bool caching_applies(const struct proxy *proxy, uint16_t route, const struct http_request *request)
 {
@@ -122,6 +124,10 @@ static bool go_to_backend(struct proxy *proxy, struct session *session,
 	session->exchange.caching.role =
 		may_store && !request->is_head ? CACHING_FETCHES : CACHING_NONE;
 	count_event(proxy->network->counters, EVENT_CACHE_MISSES);
+	if (!upstreams_have_room(&proxy->upstreams)) {
+		count_event(proxy->network->counters, EVENT_BACKENDS_FULL);
+		return fail(proxy, session, REPLY_OVERLOADED);
+	}
 	return backend_begin(proxy, session, request);
 }
 
@@ -150,6 +156,15 @@ static enum page_find find_page(struct proxy *proxy, struct session *session,
 	return find;
 }
 
+/* Each waiter keeps its head in buffers, and together they must leave room for the page. */
+static bool has_room_to_wait(const struct proxy *proxy)
+{
+	const struct buffer_pool *buffers = &proxy->tcp->buffers;
+
+	return buffers->free_count > buffers->capacity / 2 ||
+	       proxy->cache.waiter_count < buffers->capacity / BUFFERS_PER_SURE_WAITER;
+}
+
 static bool seek(struct proxy *proxy, struct session *session, const struct http_request *request)
 {
 	struct exchange *exchange = &session->exchange;
@@ -161,6 +176,11 @@ static bool seek(struct proxy *proxy, struct session *session, const struct http
 		return go_to_backend(proxy, session, request, false);
 
 	enum page_find find = find_page(proxy, session, request);
+	if (find == PAGE_IS_FOUND && exchange->caching.page->state == PAGE_FETCHING &&
+	    !has_room_to_wait(proxy)) {
+		count_event(proxy->network->counters, EVENT_CACHE_FULL);
+		return fail(proxy, session, REPLY_OVERLOADED);
+	}
 	if (find == PAGE_IS_FOUND)
 		return true;
 	if (find == PAGE_IS_ABSENT && !request->is_head)

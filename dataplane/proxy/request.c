@@ -111,9 +111,19 @@ static struct address identify_client(struct proxy *proxy, struct session *sessi
 	return client;
 }
 
+/* The cache may have its page. If not, it finds the lack of a backend connection by itself. */
+OUT_OF_LINE static bool goes_to_cache(const struct proxy *proxy,
+				      const struct admit_request *request)
+{
+	struct admit_case routed;
+
+	admit_route(proxy->judge, proxy->workspace, request, &routed);
+	return routed.knows_route && caching_applies(proxy, routed.ruling.route, request->http);
+}
+
 /* EVENT_COUNT if there is room; else what to count if the judge would have admitted. */
 static enum counted_event shortage(const struct proxy *proxy, const struct session *session,
-				   const struct address *client)
+				   const struct admit_request *request)
 {
 	if (session->exchange.waiter.is_turned_away)
 		return EVENT_QUEUE_REFUSALS;
@@ -121,10 +131,11 @@ static enum counted_event shortage(const struct proxy *proxy, const struct sessi
 	    !spent_has_room_to_admit(proxy->spent, proxy->network->now_ns))
 		return EVENT_ADMISSIONS_FULL;
 	/* A tunnel may rightly be silent for minutes, so it gets none of the last connections. */
-	if (!upstreams_have_room(&proxy->upstreams) ||
+	if ((!upstreams_have_room(&proxy->upstreams) && !goes_to_cache(proxy, request)) ||
 	    (session->exchange.wants_upgrade && upstreams_are_scarce(&proxy->upstreams)))
 		return EVENT_BACKENDS_FULL;
-	return cap_refuses_request(proxy, session, client) ? EVENT_CONNECTIONS_CAPPED : EVENT_COUNT;
+	return cap_refuses_request(proxy, session, &request->client) ? EVENT_CONNECTIONS_CAPPED
+								     : EVENT_COUNT;
 }
 
 /* Mints the route's token, if it has one. Returns whether the request has a verified user. */
@@ -203,7 +214,6 @@ static bool judge(struct proxy *proxy, struct session *session, const struct htt
 		.body_is_too_large = is_too_large,
 		.skips_pool = exchange->waiter.has_turn,
 	};
-	enum counted_event lack = shortage(proxy, session, &request.client);
 
 	if (request.has_body && http->head.framing != HTTP_NO_BODY)
 		request.body = held_body_content(&exchange->held, &http->head,
@@ -211,7 +221,9 @@ static bool judge(struct proxy *proxy, struct session *session, const struct htt
 	if (body_is_whole)
 		tcp_defer_ack(proxy->tcp, &session->tcp);
 
+	enum counted_event lack = shortage(proxy, session, &request);
 	struct ruling ruling;
+
 	if (LIKELY(!proxy->policy->answers.has_any) ||
 	    !own_answer(proxy->judge, proxy->workspace, &request, exchange->notes.is_secure,
 			&ruling))
