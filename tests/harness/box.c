@@ -16,7 +16,7 @@ static const char configuration_format[] =
 	"ports: [%s]\n"
 	"pools: [%s {name: shop, %s servers: [%s]}]\n"
 	"services:\n"
-	"- {name: shop, listen: [%s], pool: shop, user: 'cookie:uid', %s routes: [%s\n"
+	"- {name: shop, listen: [%s], pool: shop, user: %s, %s routes: [%s\n"
 	"   {name: buy, path: '/buy/{item}'},\n"
 	"   {name: once, path: '/once/{item}', limits: [{per: user, rate: 1/5s, burst: 1}]},\n"
 	"   {name: order, path: /order, item: ['form:sku', 'json:sku'],\n"
@@ -179,12 +179,12 @@ static struct config *read_configuration(const struct box_options *options)
 	snprintf(rush_limit, sizeof(rush_limit), "{per: route, rate: %d/s, burst: %d}",
 		 BOX_RUSH_PER_S, BOX_RUSH_BURST);
 
-	int length =
-		asprintf(&text, configuration_format, options->ports ?: DEFAULT_PORTS,
-			 options->first_pools ?: "", options->pool_keys ?: "",
-			 options->servers ?: DEFAULT_SERVERS, options->listen ?: DEFAULT_LISTEN,
-			 options->service_keys ?: "", options->first_routes ?: "",
-			 options->rush_limits ?: rush_limit, options->top_keys ?: "");
+	int length = asprintf(&text, configuration_format, options->ports ?: DEFAULT_PORTS,
+			      options->first_pools ?: "", options->pool_keys ?: "",
+			      options->servers ?: DEFAULT_SERVERS,
+			      options->listen ?: DEFAULT_LISTEN, options->user ?: "'cookie:uid'",
+			      options->service_keys ?: "", options->first_routes ?: "",
+			      options->rush_limits ?: rush_limit, options->top_keys ?: "");
 	CHECK(length > 0, "out of memory");
 
 	struct config *config = config_parse(text, &error);

@@ -29,6 +29,7 @@ struct box_options {
 	const char *ports;
 	const char *listen;
 	const char *servers;
+	const char *user;
 	const char *service_keys; /* more of them, each followed by a comma */
 	const char *pool_keys;    /* likewise */
 	const char *top_keys;

@@ -1,4 +1,4 @@
-foreach name : ['config', 'config_errors', 'list', 'observe', 'list_files', 'reload', 'text',
+foreach name : ['answers', 'config', 'config_errors', 'list', 'observe', 'list_files', 'reload', 'text',
 	'redis_keys']
 	test('controlplane/' + name,
 		executable('test_' + name, 'test_' + name + '.c',

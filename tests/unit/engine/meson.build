@@ -11,6 +11,13 @@ foreach name : ['handshakes', 'tls']
 		link_with: story, dependencies: harness), timeout: 600)
 endforeach
 
+foreach name : ['cache', 'cors', 'users', 'wording']
+	test('engine ' + name, executable('test_' + name, 'test_@0@.c'.format(name),
+		link_with: story, dependencies: harness), timeout: 600)
+endforeach
+test('engine pages', executable('test_pages', 'test_pages.c',
+	dependencies: [harness, dependency('threads')]), suite: 'threads', timeout: 240)
+
 wraps = []
 foreach name : ['malloc', 'calloc', 'realloc', 'aligned_alloc', 'posix_memalign', 'strdup',
 		'clock_gettime', 'gettimeofday', 'time']
