@@ -79,7 +79,7 @@ def test_a_list_that_is_no_list_is_an_error(tmp_path, content, cause):
 @pytest.mark.parametrize("arguments", [
     [], ["frobnicate"], ["run"], ["check", "-c"], ["status", "now"], ["status", "--for", "1m"],
     ["block"], ["block", "shop.example"], ["block", "198.19.0.1", "--for", "10"],
-    ["block", "--user", "7"], ["restock"], ["soldout", ""], ["soldout", "x" * 256],
+    ["block", "--user", ""], ["restock"], ["soldout", ""], ["soldout", "x" * 256],
     ["soldout", "1", "2"],
 ], ids=lambda arguments: " ".join(arguments)[:30])
 def test_misuse_exits_2_and_says_why(tmp_path, arguments):
