@@ -72,27 +72,19 @@ static void a_hello_and_a_request_may_come_a_byte_at_a_time(void **state)
 	assert_int_equal(requests(ADMITTED), 1);
 }
 
-static void the_largest_head_and_held_body_fit_in_whole_records(void **state)
+static void the_largest_head_fits_though_its_last_record_runs_far_past_it(void **state)
 {
 	(void)state;
-	BEGIN_TLS(.top_keys = "sizes: {head_bytes: 65000, inspected_body_bytes: 16}");
+	BEGIN_TLS(.top_keys = "sizes: {head_bytes: 65000}");
 	struct secure_client *client = secure_client();
+	const char *padding = filler(64900);
+	const char *request =
+		text(POST_HEAD("/buy/gone", 15000) "X: %s\r\n\r\n%.15000s", padding, padding);
 
-	secure_send(client, text("GET /buy/gone HTTP/1.1\r\nHost: shop\r\nX: %s\r\n\r\n" SOLD_OUT,
-				 filler(64950)));
-	assert_int_equal(count_of(secure_read(client), "HTTP/1.1 410"), 2);
-
-	/* The body's last byte is in a full record of what follows it. */
-	RELOAD(.service_keys = tls_keys(1, ""),
-	       .top_keys = "sizes: {head_bytes: 1024, inspected_body_bytes: 16}");
-	for (unsigned i = 0; i < 8; i++) {
-		secure_send(client,
-			    POST_HEAD("/order", 8) "Content-Type: "
-						   "application/x-www-form-urlencoded\r\n\r\n");
-		secure_send(client,
-			    text("sku=gone" POST_HEAD("/buy/gone", 16000) "\r\n%s", filler(16000)));
-		assert_int_equal(count_of(secure_read(client), "HTTP/1.1 410"), 2);
-	}
+	/* The records then end at 64,152 and at the end of the body. */
+	SSL_write(client->ssl, request, 15000);
+	secure_send(client, request + 15000);
+	assert_told(client, 410);
 }
 
 static void a_slow_reader_slows_the_backend_and_gets_every_byte(void **state)
@@ -357,7 +349,7 @@ int main(void)
 		SECURE_STORY(a_client_buys_and_is_refused_on_one_connection),
 		SECURE_STORY(a_reply_s_head_and_body_share_a_record),
 		SECURE_STORY(a_hello_and_a_request_may_come_a_byte_at_a_time),
-		SECURE_STORY(the_largest_head_and_held_body_fit_in_whole_records),
+		SECURE_STORY(the_largest_head_fits_though_its_last_record_runs_far_past_it),
 		SECURE_STORY(a_slow_reader_slows_the_backend_and_gets_every_byte),
 		SECURE_STORY(every_orderly_end_has_its_close_notify),
 		SECURE_STORY(a_reply_that_only_its_end_frames_gets_no_close_notify_when_cut),
