@@ -61,7 +61,7 @@ static json_t *describe_bans(const struct ban_fetcher *bans, const struct datapl
 {
 	return json_pack("{sI sI sI}", "addresses", (json_int_t)bans->addresses, "users",
 			 (json_int_t)bans->users, "dropped",
-			 (json_int_t)(bans->dropped + state->dropped_bans));
+			 (json_int_t)bans->dropped + (json_int_t)state->dropped_bans);
 }
 
 static json_t *describe_lists(const struct dataplane_state *state)

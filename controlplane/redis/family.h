@@ -109,6 +109,7 @@ struct family {
 	size_t counts[KEY_CONDITION_COUNT];
 	struct key_queue urgent, routine;
 	unsigned in_flight, turn;
+	bool reads_whole_set; /* see user_sets.c */
 	struct event *pump_timer;
 	struct discovery discovery;
 	char problem[REDIS_PROBLEM_BYTES]; /* of some failing key */

@@ -4,8 +4,12 @@
  */
 #include "controlplane/redis/family.h"
 
-#define PAGE_MEMBERS "500"
-#define SWEPT_PER_STEP 1000
+#define PAGE_MEMBERS "1000"
+#define LEAST_WHOLE_READ_MEMBERS 1000
+#define WHOLE_READ_MEMBERS 16000
+#define WHOLE_READ_COUNT "16000"
+#define SWEPT_PER_STEP 16000
+#define SWEEP_COST_OF_REMOVAL 16
 
 static void adopt(struct family_key *key, uint32_t slot)
 {
@@ -53,6 +57,13 @@ static void read_batch(struct family_key *key, redisReply *const *members, size_
 		meet(key, pairs[i]);
 }
 
+static void read_members(struct family_key *key, const redisReply *members)
+{
+	for (size_t i = 0; i < members->elements; i += TABLE_PREFETCH_KEYS)
+		read_batch(key, members->element + i,
+			   MIN(members->elements - i, TABLE_PREFETCH_KEYS));
+}
+
 static void end_scan(struct family_key *key)
 {
 	struct user_set *set = &key->set;
@@ -73,7 +84,7 @@ static void sweep(struct family_key *key)
 	struct list *list = key->family->list;
 
 	/* The counts spare a walk when nothing was removed. */
-	for (unsigned i = 0; i < SWEPT_PER_STEP && set->count > set->found; i++) {
+	for (unsigned cost = 0; cost < SWEPT_PER_STEP && set->count > set->found; cost++) {
 		const struct entry *entry = table_at(&list->table, set->slots[set->swept]);
 
 		if (entry->mark == set->scan) {
@@ -81,6 +92,7 @@ static void sweep(struct family_key *key)
 		} else {
 			list_remove(list, entry_key(entry), ORIGIN_SET);
 			set->slots[set->swept] = set->slots[--set->count];
+			cost += SWEEP_COST_OF_REMOVAL;
 		}
 	}
 	if (set->count > set->found)
@@ -122,7 +134,6 @@ static void on_page(void *context, const redisReply *reply)
 		return;
 	}
 
-	const redisReply *members = reply->element[1];
 	uint32_t visit = key->family->masters->answering->visit;
 	/* Another server orders its members differently. */
 	if (set->visit && set->visit != visit) {
@@ -131,14 +142,42 @@ static void on_page(void *context, const redisReply *reply)
 		return;
 	}
 	set->visit = visit;
-	for (size_t i = 0; i < members->elements; i += TABLE_PREFETCH_KEYS)
-		read_batch(key, members->element + i,
-			   MIN(members->elements - i, TABLE_PREFETCH_KEYS));
+	read_members(key, reply->element[1]);
 	snprintf(set->cursor, sizeof(set->cursor), "%s", reply->element[0]->str);
 	if (strcmp(set->cursor, "0") == 0)
 		take_last_page(key);
 	else
 		family_key_continue(key);
+}
+
+static void on_whole_set(void *context, const redisReply *reply)
+{
+	struct family_key *key = context;
+
+	key->family->reads_whole_set = false;
+	if (reply && reply_is_texts(reply) && reply->elements < WHOLE_READ_MEMBERS) {
+		read_members(key, reply);
+		take_last_page(key);
+	} else {
+		family_key_continue(key);
+	}
+}
+
+/*
+ * Spares a changed set of a few pages their round trips. Given a count above the set's size, this
+ * is SMEMBERS, but harmless if the set has grown huge. One at a time, for the sake of stock.
+ */
+static bool ask_for_whole_set(struct family_key *key)
+{
+	struct family *family = key->family;
+	struct span words[] = {SPAN("SRANDMEMBER"), key->name, SPAN(WHOLE_READ_COUNT)};
+
+	if (key->steps > 1 || !key->is_urgent || family->reads_whole_set ||
+	    key->set.count < LEAST_WHOLE_READ_MEMBERS || key->set.count >= WHOLE_READ_MEMBERS)
+		return false;
+	family->reads_whole_set = masters_ask(family->masters, key->name, words,
+					      ARRAY_LENGTH(words), on_whole_set, key);
+	return family->reads_whole_set;
 }
 
 static void step(struct family_key *key)
@@ -149,6 +188,8 @@ static void step(struct family_key *key)
 		sweep(key);
 		return;
 	}
+	if (ask_for_whole_set(key))
+		return;
 
 	struct span words[] = {SPAN("SSCAN"), key->name, span_of(key->set.cursor), SPAN("COUNT"),
 			       SPAN(PAGE_MEMBERS)};

@@ -141,6 +141,18 @@ def test_a_long_set_is_whole_before_serving_and_holds_no_stock_up(lab, open_shop
     assert gateway.status()["lists"]["reserved"]["entries"] == count - 1
 
 
+def test_a_set_of_a_few_pages_is_read_in_one_command_until_it_outgrows_it(lab, open_shop, redis):
+    fill(redis, "rushgate:reserved:1", 3000)
+    gateway = open_shop()
+    wait_until(lambda: gateway.status()["redis"]["tracking"], "tracking")
+    for command, wanted in ("SADD", "admitted"), ("SREM", "not_reserved"):
+        redis.call(command, "rushgate:reserved:1", "ann")
+        await_verdict(lab, wanted, "/drop/1")
+    assert "srandmember" in redis.call("INFO", "commandstats")
+    fill(redis, "rushgate:reserved:1", 17_000)
+    wait_until(lambda: gateway.status()["lists"]["reserved"]["entries"] == 17_000, "the set")
+
+
 def test_all_of_it_survives_restarts_without_redis(lab, open_shop, redis):
     long_user = "u" * 255
     redis.call("MSET", "stock:1", 3, "stock:2", 0)
