@@ -267,17 +267,24 @@ bool redis_sync_has_loaded(const struct redis_sync *sync, enum list_id list)
 	return !list_is_per_item(list) || family_has_loaded(&sync->families[list - LIST_RESERVED]);
 }
 
-bool redis_sync_is_loading(const struct redis_sync *sync)
+bool redis_sync_is_loading_shop_keys(const struct redis_sync *sync)
 {
 	int64_t stalled_ms = monotonic_ms() - FIRST_LOAD_PATIENCE_MS;
 
-	FOR_EACH_MIRROR (mirror, sync)
-		if (!mirror->was_ever_loaded && mirror->last_page_ms > stalled_ms)
-			return true;
 	FOR_EACH_FAMILY(family, sync)
-	if (!family_has_loaded(family) && family->progressed_ms > stalled_ms)
+	if (family->is_active ? !family->was_ever_loaded && family->progressed_ms > stalled_ms
+			      : is_wanted(sync, family))
 		return true;
 	return false;
+}
+
+bool redis_sync_is_loading(const struct redis_sync *sync)
+{
+	FOR_EACH_MIRROR (mirror, sync)
+		if (!mirror->was_ever_loaded &&
+		    monotonic_ms() - mirror->last_page_ms < FIRST_LOAD_PATIENCE_MS)
+			return true;
+	return redis_sync_is_loading_shop_keys(sync);
 }
 
 bool redis_sync_is_connected(const struct redis_sync *sync)

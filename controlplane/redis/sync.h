@@ -44,6 +44,8 @@ void redis_sync_visit_pending(const struct redis_sync *sync, enum list_id list,
 bool redis_sync_has_loaded(const struct redis_sync *sync, enum list_id list);
 /* Whether a first read is unfinished and has not stalled. */
 bool redis_sync_is_loading(const struct redis_sync *sync);
+/* The same for the per-item keys alone, which a reload can call for. */
+bool redis_sync_is_loading_shop_keys(const struct redis_sync *sync);
 bool redis_sync_is_connected(const struct redis_sync *sync);
 bool redis_sync_is_tracking(const struct redis_sync *sync);
 /* Every key was read on this connection, none gives errors, and every change is written. */

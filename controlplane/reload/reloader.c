@@ -182,6 +182,9 @@ static void take_turn(struct reloader *reloader)
 	} else if (reloader->applied < reloader->parcel->difference_count) {
 		apply_some_differences(reloader);
 		await_turn(reloader);
+	} else if (reloader->plane->redis &&
+		   redis_sync_is_loading_shop_keys(reloader->plane->redis)) {
+		timer_start(reloader->next_turn, 10);
 	} else if (reloader->rounds++ < CONFIRMING_ROUNDS) {
 		feeder_check(feeder);
 		await_turn(reloader);

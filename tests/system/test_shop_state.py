@@ -250,7 +250,6 @@ def test_keys_are_followed_once_a_rule_needs_them(lab, start_gateway, redis):
     gateway.config["services"][0]["routes"] = [{**route, "require": "reservation"}]
     gateway.config_path.write_text(json.dumps(gateway.config, default=str))
     gateway.cli("reload")
-    await_sync(gateway)
     assert (verdict(lab, "/drop/+008"), verdict(lab, "/drop/7")) == ("admitted", "not_reserved")
     await_warning(gateway, "rushgate:reserved:07 in Redis is never looked up")
 
