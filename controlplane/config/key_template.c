@@ -101,9 +101,9 @@ uint64_t key_template_slot_mask(const struct key_template *template)
 {
 	uint64_t mask = 0;
 
-	FOR_EACH_PART(part, template)
-	if (part->kind == KEY_PART_FIELD)
-		mask |= SLOT_FIELD(part->value, UINT8_MAX);
+	FOR_EACH_PART (part, template)
+		if (part->kind == KEY_PART_FIELD)
+			mask |= SLOT_FIELD(part->value, UINT8_MAX);
 	return mask;
 }
 
@@ -111,8 +111,8 @@ static size_t bytes_beside_item(const struct key_template *template)
 {
 	size_t bytes = 0;
 
-	FOR_EACH_PART(part, template)
-	bytes += (part->kind != KEY_PART_ITEM) + (part->kind == KEY_PART_FIELD);
+	FOR_EACH_PART (part, template)
+		bytes += (part->kind != KEY_PART_ITEM) + (part->kind == KEY_PART_FIELD);
 	return bytes;
 }
 
@@ -128,8 +128,7 @@ bool key_template_match(const struct key_template *template, struct span name, s
 		return false;
 	*item = SPAN("");
 	*slot = 0;
-	FOR_EACH_PART(part, template)
-	{
+	FOR_EACH_PART (part, template) {
 		if (part->kind == KEY_PART_ITEM) {
 			*item = (struct span){at, name.length - fixed};
 			at += item->length;
@@ -152,8 +151,7 @@ struct span key_template_name(const struct key_template *template, struct span i
 {
 	char *end = out;
 
-	FOR_EACH_PART(part, template)
-	{
+	FOR_EACH_PART (part, template) {
 		if (part->kind == KEY_PART_ITEM) {
 			end = span_put(end, item);
 		} else if (part->kind == KEY_PART_BYTE) {
@@ -183,8 +181,7 @@ char *key_template_pattern(const struct key_template *template, char out[KEY_NAM
 {
 	char *end = out;
 
-	FOR_EACH_PART(part, template)
-	{
+	FOR_EACH_PART (part, template) {
 		if (part->kind != KEY_PART_BYTE) {
 			end = stpcpy(end, part->kind == KEY_PART_ITEM ? "*" : "??");
 			continue;

@@ -36,11 +36,11 @@ struct redis_sync {
 
 #define FOR_EACH_OF(each, array, count) \
 	for (__typeof__ (&(array)[0])(each) = (array); (each) < (array) + (count); (each)++)
-#define FOR_EACH_MIRROR(mirror, sync) FOR_EACH_OF(mirror, (sync)->mirrors, ARRAY_LENGTH(keys))
+#define FOR_EACH_MIRROR(mirror, sync) FOR_EACH_OF (mirror, (sync)->mirrors, ARRAY_LENGTH(keys))
 #define FOR_EACH_STATION(station, sync) \
-	FOR_EACH_OF(station, (sync)->stations, (sync)->station_count)
+	FOR_EACH_OF (station, (sync)->stations, (sync)->station_count)
 #define FOR_EACH_FAMILY(family, sync) \
-	FOR_EACH_OF(family, (sync)->families, ARRAY_LENGTH((sync)->families))
+	FOR_EACH_OF (family, (sync)->families, ARRAY_LENGTH((sync)->families))
 
 /* Finding a family's keys takes a scan over all of the shop's, so none is followed in vain. */
 static bool is_wanted(const struct redis_sync *sync, const struct family *family)
@@ -57,9 +57,9 @@ static bool has_read_all(const struct redis_sync *sync)
 	FOR_EACH_MIRROR (mirror, sync)
 		if (!mirror->loaded || mirror->read_problem[0] || mirror->restore.due)
 			return false;
-	FOR_EACH_FAMILY(family, sync)
-	if (family->is_active ? !family_is_current(family) : is_wanted(sync, family))
-		return false;
+	FOR_EACH_FAMILY (family, sync)
+		if (family->is_active ? !family_is_current(family) : is_wanted(sync, family))
+			return false;
 	return true;
 }
 
@@ -67,8 +67,8 @@ static int64_t last_read_ms(const struct redis_sync *sync)
 {
 	int64_t heard_ms = INT64_MAX;
 
-	FOR_EACH_STATION(station, sync)
-	heard_ms = MIN(heard_ms, station->worker.heard_ms);
+	FOR_EACH_STATION (station, sync)
+		heard_ms = MIN(heard_ms, station->worker.heard_ms);
 	return has_read_all(sync) ? heard_ms : sync->read_ms;
 }
 
@@ -76,8 +76,8 @@ static void on_progress(void *context)
 {
 	struct redis_sync *sync = context;
 
-	FOR_EACH_STATION(station, sync)
-	lineage_advance(&station->lineage);
+	FOR_EACH_STATION (station, sync)
+		lineage_advance(&station->lineage);
 	sync->progressed(sync->context);
 }
 
@@ -115,22 +115,22 @@ static void follow_atlas(struct redis_sync *sync)
 {
 	if (sync->atlas.setup.topology == REDIS_CLUSTER && sync->station_count == 1)
 		spread_over_cluster(sync);
-	FOR_EACH_STATION(station, sync)
-	station_aim(station);
+	FOR_EACH_STATION (station, sync)
+		station_aim(station);
 	masters_aim(&sync->masters);
 }
 TIMER_CALLBACK(on_atlas_changed, follow_atlas)
 
 static void on_masters_changed(void *context, bool is_new_connection)
 {
-	FOR_EACH_FAMILY(family, (struct redis_sync *)context)
-	family_refresh(family, is_new_connection);
+	FOR_EACH_FAMILY (family, (struct redis_sync *)context)
+		family_refresh(family, is_new_connection);
 }
 
 static void on_notice(void *context, const redisReply *changed)
 {
-	FOR_EACH_FAMILY(family, (struct redis_sync *)context)
-	family_take_notice(family, changed);
+	FOR_EACH_FAMILY (family, (struct redis_sync *)context)
+		family_take_notice(family, changed);
 }
 
 static void track_families(struct redis_sync *sync)
@@ -138,16 +138,15 @@ static void track_families(struct redis_sync *sync)
 	const char *prefixes[ARRAY_LENGTH(sync->families)];
 	unsigned count = 0;
 
-	FOR_EACH_FAMILY(family, sync)
-	if (family->template->count > 0)
-		prefixes[count++] = family->prefix;
+	FOR_EACH_FAMILY (family, sync)
+		if (family->template->count > 0)
+			prefixes[count++] = family->prefix;
 	masters_track(&sync->masters, prefixes, count);
 }
 
 void redis_sync_follow_policy(struct redis_sync *sync)
 {
-	FOR_EACH_FAMILY(family, sync)
-	{
+	FOR_EACH_FAMILY (family, sync) {
 		if (!family->is_active && is_wanted(sync, family)) {
 			track_families(sync);
 			family_activate(family);
@@ -163,8 +162,8 @@ TIMER_CALLBACK(on_look_timer, note_age)
 
 void redis_sync_adopt_saved(struct redis_sync *sync)
 {
-	FOR_EACH_FAMILY(family, sync)
-	family_adopt(family, is_wanted(sync, family));
+	FOR_EACH_FAMILY (family, sync)
+		family_adopt(family, is_wanted(sync, family));
 	redis_sync_follow_policy(sync);
 }
 
@@ -271,10 +270,11 @@ bool redis_sync_is_loading_shop_keys(const struct redis_sync *sync)
 {
 	int64_t stalled_ms = monotonic_ms() - FIRST_LOAD_PATIENCE_MS;
 
-	FOR_EACH_FAMILY(family, sync)
-	if (family->is_active ? !family->was_ever_loaded && family->progressed_ms > stalled_ms
-			      : is_wanted(sync, family))
-		return true;
+	FOR_EACH_FAMILY (family, sync)
+		if (family->is_active
+			    ? !family->was_ever_loaded && family->progressed_ms > stalled_ms
+			    : is_wanted(sync, family))
+			return true;
 	return false;
 }
 
@@ -289,17 +289,17 @@ bool redis_sync_is_loading(const struct redis_sync *sync)
 
 bool redis_sync_is_connected(const struct redis_sync *sync)
 {
-	FOR_EACH_STATION(station, sync)
-	if (station->worker.open)
-		return true;
+	FOR_EACH_STATION (station, sync)
+		if (station->worker.open)
+			return true;
 	return false;
 }
 
 bool redis_sync_is_tracking(const struct redis_sync *sync)
 {
-	FOR_EACH_STATION(station, sync)
-	if (!station->tracker.is_on)
-		return false;
+	FOR_EACH_STATION (station, sync)
+		if (!station->tracker.is_on)
+			return false;
 	return !sync->masters.prefix_count || masters_are_tracked(&sync->masters);
 }
 
@@ -360,8 +360,7 @@ void redis_sync_add_warnings(const struct redis_sync *sync, json_t *warnings)
 	for (uint16_t i = 0; i < sync->masters.count; i++)
 		if (connection_describe_outage(&sync->masters.each[i]->worker, text))
 			add_warning(warnings, text);
-	FOR_EACH_STATION(station, sync)
-	{
+	FOR_EACH_STATION (station, sync) {
 		if (connection_describe_outage(&station->worker, text))
 			add_warning(warnings, text);
 		add_warning(warnings, station->lineage.problem);
@@ -374,6 +373,6 @@ void redis_sync_add_warnings(const struct redis_sync *sync, json_t *warnings)
 		if (mirror_describe_bad_members(mirror, text))
 			add_warning(warnings, text);
 	}
-	FOR_EACH_FAMILY(family, sync)
-	family_add_warnings(family, sync->config->policy, warnings);
+	FOR_EACH_FAMILY (family, sync)
+		family_add_warnings(family, sync->config->policy, warnings);
 }
