@@ -168,17 +168,18 @@ static struct page *take(struct pages *pages)
 	return page;
 }
 
-/* Another lcore's clock may be a little ahead, so the age can be below zero. */
 static enum page_find meaning_of(const struct page *page, const struct page_wish *wish)
 {
-	if (page->state == PAGE_FETCHING)
+	enum page_state state = page->state;
+
+	if (state == PAGE_FETCHING)
 		return PAGE_IS_FOUND;
-	if (page->state == PAGE_VARIES)
+	if (state == PAGE_VARIES)
 		return PAGE_HAS_VARIANTS;
 	if (wish->now_ns >= page->settled_at_ns + wish->life_ns)
 		return PAGE_IS_ABSENT;
 
-	switch (page->state) {
+	switch (state) {
 	case PAGE_STORED:
 		return wish->is_for_user && !page->is_public ? PAGE_IS_NOT_SHARED : PAGE_IS_FOUND;
 	case PAGE_PRIVATE_FOR_USERS:

@@ -578,7 +578,7 @@ static void whatever_happens_each_client_gets_a_reply_that_was_meant_for_it(void
 	(void)state;
 	for (uint64_t seed = 0; seed < 20; seed++) {
 		struct dice dice = {seed};
-		uint64_t leavers = dice_roll(&dice) & dice_roll(&dice);
+		uint64_t leavers = dice_roll(&dice);
 
 		BEGIN(.first_routes = routes);
 		for (unsigned i = 0; i < ARRAY_LENGTH(clients); i++) {

@@ -120,8 +120,7 @@ static void other_replies_carry_none(void **state)
 	static const char *const replies[] = {
 		OK,
 		"HTTP/1.1 302 Found\r\nX-Ok: 1\r\nContent-Length: 0\r\n\r\n",
-		"HTTP/1.1 103 Early Hints\r\nX-Ok: 1\r\n\r\nHTTP/1.1 409 Conflict\r\nX-Ok: "
-		"1\r\n\r\n",
+		"HTTP/1.1 103 Hints\r\nX-Ok: 1\r\n\r\nHTTP/1.1 409 No\r\nX-Ok: 1\r\n\r\n",
 		"nonsense\r\n\r\n",
 	};
 
