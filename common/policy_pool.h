@@ -19,7 +19,8 @@ enum balance {
 };
 
 struct policy_health {
-	struct policy_text path; /* empty: no checks */
+	bool is_checked;
+	struct policy_text path; /* empty: a check only connects */
 	struct policy_text host; /* empty: the server's address */
 	uint32_t interval_ms, timeout_ms;
 	uint16_t fall, rise; /* results in a row that take a server out, and bring it back */

@@ -171,7 +171,7 @@ static void read_health_host(const struct value *value, void *field)
 #define HEALTH_FIELD(field) offsetof(struct policy_health, field)
 
 static const struct key health_keys[] = {
-	{"path", read_health_path, HEALTH_FIELD(path), .required = "/healthz"},
+	{"path", read_health_path, .offset = HEALTH_FIELD(path)},
 	{"host", read_health_host, .offset = HEALTH_FIELD(host)},
 	{"status", read_uint16, HEALTH_FIELD(status), .least = 200, .most = 599},
 	{"interval", read_milliseconds, .offset = HEALTH_FIELD(interval_ms)},
@@ -185,10 +185,17 @@ static void read_health(const struct value *value, void *target)
 {
 	struct policy_health *health = target;
 
+	health->is_checked = true;
 	if (is_mapping(value))
 		value_read_mapping(value, health_keys, health);
-	else
+	else if (value_text(value)[0] == '/')
 		read_health_path(value, &health->path);
+	else if (strcmp(value_text(value), "connect") != 0)
+		value_fail(value, "\"%.80s\" is not a path; write one like /healthz, or connect",
+			   value_text(value));
+	if (health->path.length == 0 && (health->host.length > 0 || health->status != 0))
+		value_fail(value, "a check without a path only connects; add path: /healthz, or "
+				  "remove host and status");
 }
 
 #define BREAKER_FIELD(field) offsetof(struct policy_breaker, field)

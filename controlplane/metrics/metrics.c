@@ -51,8 +51,8 @@ static void reply_metrics(const struct controlplane *plane, struct evhttp_reques
 	expose_count(&exposition, LABELS({"version", SPAN(RUSHGATE_VERSION)}), 1);
 	expose_gauge(&exposition, "serving", "1 if the dataplane answers and serves traffic");
 	expose_count(&exposition, NULL, reading != NULL);
-	expose_gauge(&exposition, "state_saved", "0 while a list cannot be saved in state_dir");
-	expose_count(&exposition, NULL, state_is_saved(&plane->state));
+	expose_gauge(&exposition, "state_saved", "0 while a file cannot be saved in state_dir");
+	expose_count(&exposition, NULL, state_is_saved(&plane->state) && !plane->orders.is_unsaved);
 	expose_gauge(&exposition, "left", "1 between `rushgate leave` and `rushgate join`");
 	expose_count(&exposition, NULL, plane->leaving.has_left);
 	if (plane->redis)

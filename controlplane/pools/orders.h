@@ -25,6 +25,7 @@ struct orders {
 	unsigned drained_count, shed_count;
 	struct socket_address drained[POLICY_MAX_SERVERS];
 	struct shed shed[POLICY_MAX_ROUTES];
+	bool is_unsaved;
 	char problem[ORDERS_PROBLEM_BYTES]; /* with the file; or empty */
 };
 

@@ -48,6 +48,7 @@ void orders_save(struct orders *orders)
 	int error = state_file_replace(orders->directory, FILE_NAME, &image);
 
 	orders->problem[0] = '\0';
+	orders->is_unsaved = error != 0;
 	if (error)
 		complain(orders, "cannot be saved", strerror(error),
 			 "mend that and repeat the command, or a restart will undo it");
@@ -112,6 +113,8 @@ void orders_load(struct orders *orders)
 		complain(orders, "cannot be read", strerror(error), remedy);
 	} else if (!error && !restore(orders, all)) {
 		error = state_file_set_aside(orders->directory, FILE_NAME, aside);
+		if (!error) /* or the next restart would lose the sound orders too */
+			orders_save(orders);
 		complain(orders,
 			 error ? "is damaged, and cannot be renamed"
 			       : "is damaged, and was set aside",

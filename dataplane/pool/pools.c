@@ -59,7 +59,7 @@ static void view_pool(struct pools *pools, uint16_t index)
 	view->lowest = PRIORITY_HIGH;
 	view->highest = PRIORITY_LOW;
 	view->has_even_weights = true;
-	view->heeded_bars = BAR_BIT(DRAINED) | (pool->health.path.length ? BAR_BIT(UNHEALTHY) : 0) |
+	view->heeded_bars = BAR_BIT(DRAINED) | (pool->health.is_checked ? BAR_BIT(UNHEALTHY) : 0) |
 			    (pool->breaker.requests ? BAR_BIT(BREAKER_OPEN) : 0);
 	FOR_EACH_SERVER (server, pool->servers) {
 		const struct socket_address *at = &policy->servers[server];

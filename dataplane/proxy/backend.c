@@ -14,8 +14,19 @@ static void drop_connection(struct proxy *proxy, struct session *session)
 	session->upstream = NULL;
 }
 
+/* One that its server has failed awaits no outcome. */
+static bool leaves_an_orphan(const struct proxy *proxy, const struct session *session)
+{
+	const struct dispatch *dispatch = &session->exchange.dispatch;
+
+	return session->phase == PHASE_AWAIT_REPLY && dispatch->holds_place &&
+	       dispatch->awaits_outcome && !proxy->stop.has_begun;
+}
+
 void backend_abort(struct proxy *proxy, struct session *session)
 {
+	if (leaves_an_orphan(proxy, session))
+		orphan_adopt(proxy, session);
 	drop_connection(proxy, session);
 	dispatch_end(proxy, session);
 	queue_leave(proxy, session);

@@ -176,19 +176,26 @@ void dispatch_check_pace(struct proxy *proxy, struct session *session)
 		upstream_set_timer(&proxy->upstreams, session->upstream, late_at_ns);
 }
 
-static void note_outcome(struct proxy *proxy, struct session *session, bool failed)
+void dispatch_tell_breaker(struct proxy *proxy, const struct upstream *upstream, uint16_t pool,
+			   bool is_trial, bool failed)
 {
-	struct exchange *exchange = &session->exchange;
-	struct dispatch *dispatch = &exchange->dispatch;
+	const struct pools *pools = proxy->pooling.pools;
 	uint64_t now_ns = proxy->network->now_ns;
 
-	if (UNLIKELY(dispatch->is_trial))
-		servers_end_trial(proxy->pooling.pools, exchange->pool, exchange->server,
+	if (UNLIKELY(is_trial))
+		servers_end_trial(pools, pool, upstream->server,
 				  failed ? TRIAL_FAILED : TRIAL_PASSED, now_ns);
-	else if (dispatch->awaits_outcome &&
-		 servers_note_outcome(proxy->pooling.pools, exchange->pool, exchange->server,
-				      failed, now_ns))
-		tally_server_event(proxy->network, session->upstream, SERVER_BREAKER_OPENINGS);
+	else if (servers_note_outcome(pools, pool, upstream->server, failed, now_ns))
+		tally_server_event(proxy->network, upstream, SERVER_BREAKER_OPENINGS);
+}
+
+static void note_outcome(struct proxy *proxy, struct session *session, bool failed)
+{
+	struct dispatch *dispatch = &session->exchange.dispatch;
+
+	if (dispatch->awaits_outcome)
+		dispatch_tell_breaker(proxy, session->upstream, session->exchange.pool,
+				      dispatch->is_trial, failed);
 	dispatch->is_trial = dispatch->awaits_outcome = false;
 }
 
@@ -201,7 +208,7 @@ static void note_answer(struct proxy *proxy, struct session *session, bool faile
 
 void dispatch_note_reply(struct proxy *proxy, struct session *session, unsigned status)
 {
-	note_answer(proxy, session, status >= 502 && status <= 504);
+	note_answer(proxy, session, status_is_failure(status));
 }
 
 void dispatch_note_success(struct proxy *proxy, struct session *session)

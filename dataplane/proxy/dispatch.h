@@ -5,6 +5,7 @@
 
 struct proxy;
 struct session;
+struct upstream;
 
 /* A part of the exchange. */
 struct dispatch {
@@ -40,6 +41,14 @@ bool dispatch_choose_server(struct proxy *proxy, struct session *session);
 void dispatch_watch_pace(struct proxy *proxy, struct session *session);
 void dispatch_check_pace(struct proxy *proxy, struct session *session);
 
+static inline bool status_is_failure(unsigned status)
+{
+	return status >= 502 && status <= 504;
+}
+
+/* Of the connection's server, which the policy still has. */
+void dispatch_tell_breaker(struct proxy *proxy, const struct upstream *upstream, uint16_t pool,
+			   bool is_trial, bool failed);
 /* Only the first of these counts for each server. */
 void dispatch_note_reply(struct proxy *proxy, struct session *session, unsigned status);
 void dispatch_note_success(struct proxy *proxy, struct session *session);

@@ -1,14 +1,20 @@
+#include "http/client.h"
 #include "pool/servers.h"
 #include "proxy/internal.h"
 #include "proxy/server_tally.h"
 
-static const struct policy_health *rule_of(const struct policy *policy, uint16_t server)
+static uint16_t pool_of(const struct policy *policy, uint16_t server)
 {
 	const struct policy_pool *pool = policy->pools;
 
 	while ((unsigned)(server - pool->servers.first) >= pool->servers.count)
 		pool++;
-	return &pool->health;
+	return (uint16_t)(pool - policy->pools);
+}
+
+static const struct policy_health *rule_of(const struct policy *policy, uint16_t server)
+{
+	return &policy->pools[pool_of(policy, server)].health;
 }
 
 static struct health_check *check_of(struct proxy *proxy, const struct upstream *upstream)
@@ -24,7 +30,7 @@ void health_switch_policy(struct proxy *proxy, const struct succession *successi
 		struct health_check *check = &health->checks[i];
 		uint16_t server = succession->servers.new_index[i];
 
-		if (server == INDEX_GONE || !rule_of(succession->policy, server)->path.length) {
+		if (server == INDEX_GONE || !rule_of(succession->policy, server)->is_checked) {
 			if (check->upstream)
 				upstream_abort(&proxy->upstreams, check->upstream);
 			*check = (struct health_check){0};
@@ -70,7 +76,7 @@ void health_begin_due_checks(struct proxy *proxy)
 	for (uint16_t i = 0; i < proxy->policy->pool_count; i++) {
 		const struct policy_pool *pool = &proxy->policy->pools[i];
 
-		if (pool->health.path.length == 0)
+		if (!pool->health.is_checked)
 			continue;
 		FOR_EACH_SERVER (server, pool->servers) {
 			uint64_t due_at_ns = begin_if_due(proxy, &pool->health, server);
@@ -109,12 +115,39 @@ static void end(struct proxy *proxy, struct upstream *upstream)
 	health->due_at_ns = MIN(health->due_at_ns, check->began_at_ns + interval_ns);
 }
 
+static bool expects_proxy_header(const struct policy *policy, uint16_t pool)
+{
+	for (uint16_t i = 0; i < policy->listener_count; i++) {
+		const struct policy_listener *listener = &policy->listeners[i];
+		const struct policy_service *service = &policy->services[listener->service];
+
+		if (listener->protocol == PROTOCOL_TCP && !service->omits_proxy_protocol &&
+		    policy->routes[policy_unmatched_route(service)].pool == pool)
+			return true;
+	}
+	return false;
+}
+
+/* It names the check's own connection. */
+static struct span proxy_header(struct proxy *proxy, const struct upstream *upstream)
+{
+	const struct flow *flow = &upstream->tcp.flow;
+	struct socket_address own = {flow->local, flow->local_port};
+	struct socket_address server = {flow->remote, flow->remote_port};
+	char *text = proxy->scratch.rewritten;
+
+	if (!expects_proxy_header(proxy->policy, pool_of(proxy->policy, upstream->server)))
+		return SPAN("");
+	return (struct span){text, proxy_protocol_write(text, &own, &server)};
+}
+
 static bool send_request(struct proxy *proxy, struct upstream *upstream)
 {
 	const struct policy *policy = proxy->policy;
 	const struct policy_health *rule = rule_of(policy, upstream->server);
 	char address[ADDRESS_TEXT_BYTES];
 	struct span parts[] = {
+		proxy_header(proxy, upstream),
 		SPAN("GET "),
 		policy_span(policy, rule->path),
 		SPAN(" HTTP/1.1\r\nHost: "),
@@ -124,27 +157,31 @@ static bool send_request(struct proxy *proxy, struct upstream *upstream)
 		SPAN("\r\nUser-Agent: rushgate-health\r\nConnection: close\r\n\r\n"),
 	};
 
+	if (rule->path.length == 0)
+		return parts[0].length == 0 || tcp_write(proxy->tcp, &upstream->tcp, parts, 1);
 	return tcp_write(proxy->tcp, &upstream->tcp, parts, ARRAY_LENGTH(parts));
 }
 
-/* False if there is no whole head yet. */
-static bool read_head(struct proxy *proxy, struct upstream *upstream)
+static bool status_passes(const struct policy_health *rule, unsigned status)
 {
-	uint16_t wanted = rule_of(proxy->policy, upstream->server)->status;
-	struct http_response response;
-	enum http_parse parse =
-		section_read_response(&check_of(proxy, upstream)->reader,
-				      head_source(proxy, &upstream->tcp), false, &response);
+	return rule->status ? status == rule->status : status >= 200 && status < 400;
+}
 
-	if (parse == HTTP_INCOMPLETE)
-		return false;
-	if (parse == HTTP_COMPLETE && response.status < 200)
-		tcp_consume(proxy->tcp, &upstream->tcp, (uint32_t)response.head.bytes.length);
-	else
+static void seek_result(struct proxy *proxy, struct upstream *upstream)
+{
+	const struct policy_health *rule = rule_of(proxy->policy, upstream->server);
+	struct http_response response;
+
+	if (rule->path.length == 0) {
+		note_result(proxy, upstream, upstream->tcp.state != TCP_STATE_CLOSED);
+		return;
+	}
+
+	enum http_parse parse = pooling_read_final_head(
+		proxy, upstream, &check_of(proxy, upstream)->reader, &response);
+	if (parse != HTTP_INCOMPLETE)
 		note_result(proxy, upstream,
-			    parse == HTTP_COMPLETE &&
-				    (wanted ? response.status == wanted : response.status < 400));
-	return true;
+			    parse == HTTP_COMPLETE && status_passes(rule, response.status));
 }
 
 void health_step(struct proxy *proxy, struct upstream *upstream)
@@ -156,8 +193,8 @@ void health_step(struct proxy *proxy, struct upstream *upstream)
 		return;
 	if (check->stage == CHECK_CONNECTS && send_request(proxy, upstream))
 		check->stage = CHECK_AWAITS_HEAD;
-	while (check->stage == CHECK_AWAITS_HEAD && read_head(proxy, upstream))
-		;
+	if (check->stage == CHECK_AWAITS_HEAD)
+		seek_result(proxy, upstream);
 	if (check->stage == CHECK_AWAITS_END || tcp_input_has_ended(server)) {
 		tcp_consume(proxy->tcp, server, stream_length(&server->receive.bytes));
 		tcp_close(proxy->tcp, server);

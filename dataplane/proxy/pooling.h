@@ -16,6 +16,11 @@ struct pooling {
 void pooling_init(struct proxy *proxy);
 void pooling_switch_policy(struct proxy *proxy, const struct succession *succession);
 
+/* For a connection that serves no session. It passes over interim replies. */
+enum http_parse pooling_read_final_head(struct proxy *proxy, struct upstream *upstream,
+					struct section_reader *reader,
+					struct http_response *response);
+
 /* For an event on a backend connection that serves no session. */
 void pooling_tend(struct proxy *proxy, struct upstream *upstream);
 void pooling_expire_timers(struct proxy *proxy);

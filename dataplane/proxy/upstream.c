@@ -32,6 +32,7 @@ bool upstreams_init(struct upstreams *upstreams, struct tcp_stack *tcp, const st
 
 	TAILQ_INIT(&upstreams->free);
 	TAILQ_INIT(&upstreams->reclaimable);
+	TAILQ_INIT(&upstreams->orphans);
 	for (uint32_t i = 0; i < capacity; i++)
 		TAILQ_INSERT_TAIL(&upstreams->free, &upstreams->all[i], spare_link);
 
@@ -75,9 +76,14 @@ void upstreams_switch_policy(struct upstreams *upstreams, const struct successio
 	}
 }
 
+static bool has_request(enum upstream_role role)
+{
+	return role == UPSTREAM_SERVING || role == UPSTREAM_ORPHANED;
+}
+
 static bool is_in_use(enum upstream_role role)
 {
-	return role == UPSTREAM_SERVING || role == UPSTREAM_CHECKING;
+	return has_request(role) || role == UPSTREAM_CHECKING;
 }
 
 static void change_role(struct upstreams *upstreams, struct upstream *upstream,
@@ -90,6 +96,8 @@ static void change_role(struct upstreams *upstreams, struct upstream *upstream,
 		LIST_REMOVE(upstream, idle_link);
 	if (old == UPSTREAM_FREE)
 		TAILQ_REMOVE(&upstreams->free, upstream, spare_link);
+	else if (old == UPSTREAM_ORPHANED)
+		TAILQ_REMOVE(&upstreams->orphans, upstream, spare_link);
 	else if (!is_in_use(old))
 		TAILQ_REMOVE(&upstreams->reclaimable, upstream, spare_link);
 
@@ -97,7 +105,7 @@ static void change_role(struct upstreams *upstreams, struct upstream *upstream,
 	upstream->session = NULL;
 	upstreams->serving_count += is_in_use(role) - is_in_use(old);
 	upstreams->open_count += (old == UPSTREAM_FREE) - (role == UPSTREAM_FREE);
-	tally_in_flight(network, upstream, (role == UPSTREAM_SERVING) - (old == UPSTREAM_SERVING));
+	tally_in_flight(network, upstream, has_request(role) - has_request(old));
 	COUNTER_SET(network->counters->gauges[GAUGE_BACKEND_CONNECTIONS], upstreams->open_count);
 
 	if (role == UPSTREAM_FREE) {
@@ -122,6 +130,12 @@ void upstream_abort(struct upstreams *upstreams, struct upstream *upstream)
 	tcp_abort(upstreams->tcp, &upstream->tcp);
 	tcp_release(upstreams->tcp, &upstream->tcp);
 	change_role(upstreams, upstream, UPSTREAM_FREE);
+}
+
+void upstream_orphan(struct upstreams *upstreams, struct upstream *upstream)
+{
+	change_role(upstreams, upstream, UPSTREAM_ORPHANED);
+	TAILQ_INSERT_TAIL(&upstreams->orphans, upstream, spare_link);
 }
 
 /* Bytes that nobody asked for could be taken for the next request's reply. */

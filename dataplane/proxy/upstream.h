@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/succession.h"
+#include "proxy/orphans.h"
 #include "tcp/tcp.h"
 
 /* Each source port belongs to one lcore, whichever queue its frames reach. */
@@ -17,6 +18,7 @@ enum upstream_role {
 	UPSTREAM_FREE,
 	UPSTREAM_SERVING,
 	UPSTREAM_CHECKING, /* a server's health */
+	UPSTREAM_ORPHANED,
 	UPSTREAM_IDLE,
 	UPSTREAM_CLOSING,
 };
@@ -31,7 +33,8 @@ struct upstream {
 	uint64_t serving_since_ns;
 	struct timer timer;
 	LIST_ENTRY(upstream) idle_link;
-	TAILQ_ENTRY(upstream) spare_link; /* free, or else idle or closing */
+	TAILQ_ENTRY(upstream) spare_link; /* free; or orphaned; or idle or closing */
+	struct orphan orphan;
 };
 
 TAILQ_HEAD(upstream_list, upstream);
@@ -51,9 +54,10 @@ struct upstreams {
 	struct upstream *all;
 	uint32_t capacity;
 	uint32_t open_count;
-	uint32_t serving_count; /* or checking */
+	uint32_t serving_count; /* or checking, or orphaned */
 	struct upstream_list free;
 	struct upstream_list reclaimable; /* the oldest first */
+	struct upstream_list orphans;
 	struct upstream_server servers[POLICY_MAX_SERVERS];
 	struct timer_wheel timers;
 };
@@ -84,10 +88,11 @@ struct upstream *upstream_take_idle(struct upstreams *upstreams, uint16_t server
 struct upstream *upstream_open(struct upstreams *upstreams, uint16_t server,
 			       struct session *session, uint32_t receive_capacity);
 
-/* The three ways that a session lets go. Keeping closes one that is not fit for another request. */
+/* The four ways that a session lets go. Keeping closes one that is not fit for another request. */
 void upstream_keep(struct upstreams *upstreams, struct upstream *upstream);
 void upstream_close(struct upstreams *upstreams, struct upstream *upstream);
 void upstream_abort(struct upstreams *upstreams, struct upstream *upstream);
+void upstream_orphan(struct upstreams *upstreams, struct upstream *upstream);
 
 /* For an event on one that serves no session. */
 void upstream_tend(struct upstreams *upstreams, struct upstream *upstream);

@@ -16,7 +16,7 @@ struct checkout {
 void shop_adapt_policy(struct policy *policy)
 {
 	for (unsigned i = 0; i < policy->pool_count; i++)
-		policy->pools[i].health.path.length = 0;
+		policy->pools[i].health.is_checked = false;
 }
 
 static void read_request(struct checkout *checkout)

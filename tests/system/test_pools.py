@@ -219,6 +219,46 @@ def test_a_port_that_is_passed_through_queues_its_connections(lab, backend, star
     assert backend.targets == ["/first", "/second"]
 
 
+def test_a_port_that_is_passed_through_has_checks_and_a_breaker(lab, backend, start_gateway):
+    closed, passed = endpoint(BACKENDS[0], 9), {"mode": "tcp", "proxy_protocol": False}
+    gateway = start_gateway(service=passed, pools=[pool(closed, A, breaker={"requests": 2})],
+                            dataplane={"lcores": TWO_LCORES["lcores"][:1]})
+    assert [fetch(lab.client).status for _ in range(6)] == [200] * 6
+    assert shop_pool(gateway)["servers"][closed]["state"] == "breaker_open"
+
+    save(gateway, service=passed, dataplane={"lcores": TWO_LCORES["lcores"][:1]},
+         pools=[pool(closed, A, health={"interval": "20ms", "timeout": "10s"})])
+    gateway.cli("reload")
+    await_state(gateway, closed, "unhealthy")
+    assert gateway.stats()["pools"]["shop"]["servers"][A]["failed_checks"] == 0
+    assert len(backend.requests) == 6
+
+
+@pytest.mark.parametrize("health, text", [("connect", b""), ("/up", b"GET /up HTTP/1.1")])
+def test_checks_have_a_proxy_header_where_connections_do(lab, start_gateway, health, text):
+    with lab.backend.listen(BACKENDS[0], BACKEND_PORT) as listener:
+        start_gateway(service={"mode": "tcp"}, pools=[pool(A, health=health)])
+        listener.settimeout(10)
+        with listener.accept()[0] as check:
+            check.settimeout(10)
+            sent = check.recv(1000)
+    assert sent.startswith(b"\r\n\r\n\0\r\nQUIT\n") and sent[28:].split(b"\r\n")[0] == text
+
+
+def test_clients_that_reset_do_not_overrun_the_cap(lab, backend, start_gateway):
+    gateway = start_gateway(pools=[pool(A, max_in_flight=2, queue=0)], dataplane=TWO_LCORES)
+    released = hold(backend)
+    with ExitStack() as stack:
+        for count in 1, 2:
+            client = send(stack, lab, "/hold")
+            wait_until(lambda: len(backend.requests) == count, "the request")
+            client.reset()
+        wait_until(lambda: gateway.stats()["gauges"]["connections"] == 0, "the resets")
+        assert fetch(lab.client).status == 503
+        released.set()
+    wait_until(lambda: fetch(lab.client).status == 200, "a free place")
+
+
 @pytest.mark.parametrize("keys", [{"max_in_flight": 16, "slow": "1min"}, {"slow": "500ms"}])
 def test_low_priority_is_shed_as_a_pool_fills_or_slows(lab, backend, start_gateway, keys):
     gateway = start_gateway([{"path": "/page", "priority": "low"},
@@ -289,6 +329,23 @@ def test_bad_orders_and_a_damaged_file_change_nothing(lab, backend, start_gatewa
         done = gateway.cli(*words, check=False)
         assert done.returncode == exit_code and complaint in done.stderr
     assert gateway.status()["orders"] == {"drained": [], "shed": []}
+
+
+def test_sound_orders_outlast_a_damaged_file_and_unsaved_ones_show(lab, backend, start_gateway):
+    path = lab.directory / "state" / "orders.state"
+    path.parent.mkdir()
+    path.write_text(f'{{"drained": ["{A}", 7], "shed": []}}')
+    gateway = start_gateway(servers=[A, B], control=CONTROL)
+    kill_and_await_successor(gateway, "controlplane")
+    assert gateway.status()["orders"]["drained"] == [A]
+
+    path.unlink()
+    path.mkdir()
+    assert "cannot be saved" in gateway.cli("undrain", A).stdout
+    assert scrape(lab)["state_saved"] == 0
+    path.rmdir()
+    gateway.cli("undrain", A)
+    assert scrape(lab)["state_saved"] == 1
 
 
 def test_the_example_in_the_manual_is_valid(tmp_path):

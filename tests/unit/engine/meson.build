@@ -1,12 +1,12 @@
 story = static_library('story', 'story.c', dependencies: harness)
 
 foreach name : ['bottleneck', 'checksum', 'closing', 'door', 'floods', 'frames', 'hoarding', 'link', 'observing', 'places', 'plain', 'receiving',
-		'reload', 'reload_limits', 'replies', 'requests', 'secrets', 'sending', 'stopping', 'servers', 'pools', 'queue', 'tables', 'work']
+		'reload', 'reload_limits', 'replies', 'requests', 'secrets', 'sending', 'stopping', 'servers', 'pools', 'tables', 'work']
 	test('engine ' + name, executable('test_' + name, 'test_@0@.c'.format(name),
 		link_with: story, dependencies: harness), timeout: 600)
 endforeach
 
-foreach name : ['handshakes', 'tls']
+foreach name : ['handshakes', 'orphans', 'queue', 'tls']
 	test('engine ' + name, executable('test_' + name, 'test_@0@.c'.format(name), 'secure.c',
 		link_with: story, dependencies: harness), timeout: 600)
 endforeach

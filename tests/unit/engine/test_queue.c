@@ -1,5 +1,8 @@
 /* A pool's cap, its queue, and what is shed. */
+#include <openssl/ssl.h> /* before A and B are macros */
+
 #include "unit/engine/pooled.h"
+#include "unit/engine/secure.h"
 
 #define ONE "servers: [" A "]"
 #define ONE_PLACE ONE ", max_in_flight: 1"
@@ -139,6 +142,34 @@ static void a_pipelined_request_joins_the_end_of_the_queue(void **state)
 	assert_int_equal(count_of(peer_read(&client), "HTTP/1.1 200"), 2);
 }
 
+static void a_tls_waiter_keeps_its_records_until_its_turn(void **state)
+{
+	(void)state;
+	BEGIN(POOL(ONE_PLACE), .service_keys = tls_keys(1, ""));
+	struct secure_client *first = secure_client(), *waiter = secure_client();
+	struct secure_client *refused = secure_client();
+
+	secure_send(first, GET("/p/0"));
+	struct peer server = accepted_server();
+	peer_read(&server);
+	secure_send(waiter, POST_HEAD("/token", 5) "\r\nor");
+	secure_send(waiter, "der");
+	secure_send(refused, GET("/p/1"));
+	assert_int_equal(status_of(secure_read(refused)), 503);
+	scene_wait(1010 * MS);
+	assert_int_equal(status_of(secure_read(waiter)), 503);
+
+	secure_send(waiter, POST_HEAD("/token", 5) "\r\nag");
+	secure_send(waiter, "ain");
+	assert_no_server_called();
+	answer(&server, REPLY(200));
+	scene_wait(1 * MS);
+	server = accepted_server();
+	assert_string_equal(body_of(peer_read(&server)), "again");
+	peer_send(&server, OK);
+	assert_string_equal(body_of(secure_read(waiter)), "ok");
+}
+
 static void every_end_of_a_request_frees_its_place(void **state)
 {
 	(void)state;
@@ -147,8 +178,6 @@ static void every_end_of_a_request_frees_its_place(void **state)
 	struct peer waiter = waiting_client(GET("/p/1"));
 
 	peer_signal(&waiter, RST);
-	peer_signal(&exchange.client, RST);
-	exchange = occupy();
 	peer_signal(&exchange.server, RST);
 	exchange = exchange_of(new_client(), "GET /p/1 HTTP/1.1\r\nHost: shop\r\n"
 					     "Connection: Upgrade\r\nUpgrade: websocket\r\n\r\n");
@@ -170,6 +199,7 @@ static void a_client_that_dawdles_in_the_last_place_loses_it(void **state)
 		scene_wait(1 * SECONDS);
 		assert_true(second >= 7 || !events(CLIENT_TIMEOUTS)); /* it may be losing packets */
 	}
+	scene_wait(1010 * MS); /* see test_orphans.c */
 	occupy();
 }
 
@@ -307,6 +337,7 @@ int main(void)
 		STORY(a_waiter_whose_last_server_has_gone_spends_nothing),
 		STORY(a_waiters_body_is_invited_at_its_turn_and_arrives_once),
 		STORY(a_pipelined_request_joins_the_end_of_the_queue),
+		SECURE_STORY(a_tls_waiter_keeps_its_records_until_its_turn),
 		STORY(every_end_of_a_request_frees_its_place),
 		STORY(a_client_that_dawdles_in_the_last_place_loses_it),
 		STORY(a_reload_keeps_waiters_and_a_new_cap_counts_what_is_in_flight),

@@ -20,7 +20,7 @@ static void each_mistake_is_named(void **state)
 		{ONE ", health: healthz", "", "not a path"},
 		{ONE ", health: \"/a\\r\\nX: y\"", "", "not a path"},
 		{ONE ", health: {path: /, host: \"a\\r\\nX:y\"}", "", "not a host"},
-		{ONE ", health: {interval: 1s}", "", "\"path\" is missing"},
+		{ONE ", health: {status: 200}", "", "only connects"},
 		{ONE ", breaker: {failing: 0.5}", "", "percentage"},
 		{ONE ", breaker: {max_open: 101%}", "", "percentage"},
 		{ONE ", breaker: {requests: 51}", "", "requests"},
