@@ -81,6 +81,13 @@ static void take_reply(struct client *client)
 		client->next_request_ns = world_now() + dice_between(&world.dice, 0, 6 * NS_PER_S);
 }
 
+/* With no room for a connection, the door refuses a first segment that may end within "HEAD". */
+static bool may_have_been_refused_unread(const struct client *client)
+{
+	return world.is_overwhelmed && client->was_told_to_close && client->answered == 1 &&
+	       order_is_head(client->orders[0]) && client->orders[0]->status == 503;
+}
+
 static void read_replies(struct client *client)
 {
 	const struct endpoint *endpoint = &client->host.endpoint;
@@ -93,7 +100,8 @@ static void read_replies(struct client *client)
 		take_reply(client);
 		message_next(&client->reply);
 	}
-	CHECK_CLIENT(client, client->reply.offset == stream.length,
+	CHECK_CLIENT(client,
+		     client->reply.offset == stream.length || may_have_been_refused_unread(client),
 		     "bytes came that answer nothing");
 }
 
