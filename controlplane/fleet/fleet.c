@@ -7,7 +7,8 @@
 #include "controlplane/redis/reply.h"
 #include "controlplane/text.h"
 
-#define BOXES_FILE "fleet" STATE_SUFFIX
+#define RECORD_FILE "fleet" STATE_SUFFIX
+#define RECORD_BYTES 32
 #define DORMANT_MS 100
 #define NO_ANSWER "Redis does not answer"
 
@@ -16,51 +17,58 @@ struct fleet {
 	int state_directory;
 	struct event *timer;
 	struct lessee lessee;
-	uint32_t saved_boxes;
+	uint32_t tag;
+	uint32_t saved_boxes; /* 0: never */
 	uint64_t failed_rounds;
 	char problem[256]; /* why the last round failed, or empty */
 };
 
-/* It outlasts a restart, so that a box which comes back is not counted twice. */
-static void choose_name(char name[LESSEE_NAME_BYTES], const struct settings *settings)
-{
-	char host[HOST_NAME_MAX + 1] = "", address[ADDRESS_TEXT_BYTES];
-
-	gethostname(host, sizeof(host) - 1);
-	snprintf(name, LESSEE_NAME_BYTES, "%.*s/%s", (int)strcspn(host, " \t\n\v\f\r"), host,
-		 address_format(&settings->ports[0].addresses[0].address, address));
-}
-
-/* A box that starts while Redis is away still knows its share. */
-static uint32_t restore_boxes(int state_directory)
+/*
+ * The file has the number of boxes, for a start while Redis is away, and a random tag that tells
+ * this box from a twin. With the same name, a box that restarts is not counted twice.
+ */
+static void restore(struct fleet *fleet)
 {
 	struct state_image image = {0};
-	char text[16] = "";
+	char text[RECORD_BYTES] = "", *rest;
 
-	if (state_file_read(state_directory, BOXES_FILE, &image) == 0)
+	if (state_file_read(fleet->state_directory, RECORD_FILE, &image) == 0)
 		span_put(text,
 			 (struct span){(char *)image.bytes, MIN(image.length, sizeof(text) - 1)});
 	state_image_free(&image);
 
-	unsigned long boxes = strtoul(text, NULL, 10);
-	return boxes >= 1 && boxes <= FLEET_MAX_BOXES ? boxes : 1;
+	unsigned long boxes = strtoul(text, &rest, 10);
+	fleet->saved_boxes = boxes <= FLEET_MAX_BOXES ? boxes : 0;
+	fleet->lessee.boxes = MAX(fleet->saved_boxes, 1);
+	fleet->tag = fleet->saved_boxes ? strtoul(rest, NULL, 16) : arc4random();
 }
 
-static void save_boxes(struct fleet *fleet)
+static void save(struct fleet *fleet)
 {
-	char text[16];
+	char text[RECORD_BYTES];
 
 	if (fleet->saved_boxes == fleet->lessee.boxes)
 		return;
 	fleet->saved_boxes = fleet->lessee.boxes;
 	log_info("boxes in the fleet: %u", fleet->saved_boxes);
 
-	int length = snprintf(text, sizeof(text), "%u\n", fleet->saved_boxes);
-	int error = state_file_replace(fleet->state_directory, BOXES_FILE,
+	int length = snprintf(text, sizeof(text), "%u %08x\n", fleet->saved_boxes, fleet->tag);
+	int error = state_file_replace(fleet->state_directory, RECORD_FILE,
 				       &(struct state_image){(uint8_t *)text, length, length});
 	if (error)
 		log_warning("cannot save the number of boxes in %s: %s",
 			    fleet->plane->config->state_dir, strerror(error));
+}
+
+/* The tag alone would not do: a machine's image may be cloned with its state. */
+static void choose_name(struct fleet *fleet)
+{
+	const struct address *own = &fleet->plane->config->settings.ports[0].addresses[0].address;
+	char host[HOST_NAME_MAX + 1] = "", address[ADDRESS_TEXT_BYTES];
+
+	gethostname(host, sizeof(host) - 1);
+	snprintf(fleet->lessee.name, sizeof(fleet->lessee.name), "%.*s/%s/%08x",
+		 (int)strcspn(host, " \t\n\v\f\r"), host, address_format(own, address), fleet->tag);
 }
 
 static void rest(struct fleet *fleet)
@@ -104,7 +112,7 @@ static void on_leases(void *context, const redisReply *reply)
 	}
 	fleet->problem[0] = '\0';
 	give_order(fleet, &order, on_applied);
-	save_boxes(fleet);
+	save(fleet);
 }
 
 static void on_reports(void *context, struct span answer)
@@ -146,9 +154,9 @@ struct fleet *fleet_start(struct controlplane *plane, int state_directory)
 
 	fleet->plane = plane;
 	fleet->state_directory = state_directory;
-	choose_name(fleet->lessee.name, &plane->config->settings);
+	restore(fleet);
+	choose_name(fleet);
 	fleet->lessee.key_prefix = plane->config->redis.prefix;
-	fleet->lessee.boxes = fleet->saved_boxes = restore_boxes(state_directory);
 	fleet->timer = must_have(evtimer_new(plane->loop, on_timer, fleet));
 	if (plane->redis)
 		timer_start(fleet->timer, 0);

@@ -4,7 +4,7 @@
 #include "common/leasing.h"
 #include "common/policy.h"
 
-#define LESSEE_NAME_BYTES 128
+#define LESSEE_NAME_BYTES 160
 
 /* One box, from round to round. Set the first three; the rest starts zeroed. */
 struct lessee {
