@@ -7,8 +7,12 @@
 #include "common/log.h"
 #include "controlplane/system.h"
 
+/* Redis's work grows with boxes times pots, and the shop needs Redis too. */
+#define MOST_MEMBERSHIPS 256
+#define MEMBERSHIPS_PER_PAUSE_MS 3
 #define SHORTEST_PAUSE_MS 25
 #define LONGEST_PAUSE_MS 100
+
 /* After a break the roster may lack boxes that are only slower to come back. */
 #define ROSTER_DOUBT_MS 2000
 
@@ -94,7 +98,7 @@ void round_compose(const struct lessee *lessee, const struct policy *policy,
 	add_word(command, "%s", lessee->name);
 	add_word(command, "%u", trusts_roster ? 1 : lessee->boxes);
 	add_word(command, "%u", lessee->boxes);
-	add_word(command, "%d", FLEET_MAX_POTS);
+	add_word(command, "%u", MIN(MAX(MOST_MEMBERSHIPS / lessee->boxes, 1), FLEET_MAX_POTS));
 	add_word(command, "%d", LEASE_MS);
 	for (size_t i = 0; i < count; i++)
 		add_report(command, known[i], &terms[i]);
@@ -150,8 +154,8 @@ bool round_conclude(struct lessee *lessee, const struct policy *policy, const ch
 	return true;
 }
 
-/* Redis's work in a round grows with both, and the shop needs Redis too. */
 int64_t lessee_pause_ms(const struct lessee *lessee)
 {
-	return MIN(SHORTEST_PAUSE_MS + lessee->boxes * lessee->pots / 3, LONGEST_PAUSE_MS);
+	return MIN(SHORTEST_PAUSE_MS + lessee->boxes * lessee->pots / MEMBERSHIPS_PER_PAUSE_MS,
+		   LONGEST_PAUSE_MS);
 }

@@ -3,17 +3,22 @@
 import re
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
 from lab.fleet import METRICS, Box
+from lab.gateway import program
 from lab.messages import fetch
-from lab.process import wait_until
-from operating import await_warning, kill_and_await_successor
+from lab.process import run, wait_until
+from lab.servers import Cluster
+from operating import await_warning, buy, kill_and_await_successor
+from redis_rights import documented_rights
 from shop import BUY
 
 pytestmark = pytest.mark.driver("xdp")
 
+MANUAL = (Path(__file__).parents[2] / "docs" / "fleet.md").read_text()
 RATE = 90
 LIMITED = [{**BUY, "limits": {"per": "item", "rate": f"{RATE}/s", "scope": "fleet"}}]
 
@@ -117,3 +122,32 @@ def test_a_redis_that_refuses_scripts_is_named_in_status(lab, redis):
     await_warning(box.gateway, "of each rule of the fleet: NOPERM")
     redis.call("ACL", "SETUSER", "default", "+eval")
     await_fleet([box], leasing=True)
+
+
+def test_leases_follow_their_slot_through_a_cluster_with_the_manual_s_rights(lab, nginx,
+                                                                             start_gateway):
+    def has_lease(item):
+        buy(lab, item)
+        return "on lease from Redis" in gateway.cli("explain", f"/buy/{item}").stdout
+
+    cluster = Cluster(lab).start()
+    for node in cluster.nodes:
+        node.call("ACL", "SETUSER", "gate", "on", ">word", *documented_rights(),
+                  *re.search(r"```\n(\+eval.*)", MANUAL)[1].split())
+    gateway = start_gateway([{**BUY, "limits": {"per": "item", "rate": "1/s", "scope": "fleet"}}],
+                            redis={"url": f"redis://gate:word@127.0.0.1:{cluster.nodes[0].port}"})
+    wait_until(lambda: has_lease(1), "a lease")
+
+    slot, source = cluster.slot_of("{fleet}"), cluster.first_owner_of("{fleet}")
+    target = next(node for node in cluster.masters if node != source)
+    cluster.begin_move(slot, source, target)
+    while keys := source.call("CLUSTER", "GETKEYSINSLOT", slot, 100).split():
+        cluster.move_keys(source, target, *keys)
+    cluster.end_move(slot, source, target)
+    wait_until(lambda: has_lease(2), "a lease from the new master")
+    assert "rushgate:{fleet}:boxes" in target.call("KEYS", "*")
+
+
+def test_the_example_in_the_manual_is_valid(tmp_path):
+    (tmp_path / "gate.yaml").write_text(re.search(r"```yaml\n(.*?)```", MANUAL, re.DOTALL)[1])
+    assert run(program(), "check", "-c", tmp_path / "gate.yaml").stderr == ""
