@@ -33,8 +33,8 @@ class Box:
         self.lab = copy.copy(lab)
         self.lab.gateway, self.lab.directory = self.host, lab.directory / self.host.name
         self._redis = redis
-        self._port = {**port_configs(lab)[0],
-                      "addresses": [on_link(self.address), on_link(self.address6)]}
+        self._port: Json = {**port_configs(lab)[0],
+                            "addresses": [on_link(self.address), on_link(self.address6)]}
         if speaks_bgp and lab.driver == "xdp":
             lab.plug(self.host, [self.address, self.address6])
             return

@@ -165,7 +165,7 @@ struct fleet *fleet_start(struct controlplane *plane, int state_directory)
 
 static bool is_leasing(const struct fleet *fleet)
 {
-	return lessee_is_current(&fleet->lessee, monotonic_ms());
+	return lessee_is_leasing(&fleet->lessee, monotonic_ms());
 }
 
 static uint32_t pot_count(const struct fleet *fleet)
@@ -188,7 +188,7 @@ void fleet_add_warnings(const struct fleet *fleet, json_t *warnings)
 		warnings,
 		text_json_format("no leases, so this box admits 1/%u of each rule of the fleet: %s",
 				 fleet->lessee.boxes,
-				 fleet->problem[0] ? fleet->problem : NO_ANSWER));
+				 fleet->problem[0] ? fleet->problem : "Redis answers too slowly"));
 }
 
 void fleet_expose(const struct fleet *fleet, struct exposition *exposition)

@@ -13,6 +13,9 @@
 #define SHORTEST_PAUSE_MS 25
 #define LONGEST_PAUSE_MS 100
 
+/* Leases that keep lapsing on the way would be counted both in the pot and as a share. */
+#define SLOW_ROUND_MS 200
+#define TRIAL_ROUNDS 3
 /* After a break the roster may lack boxes that are only slower to come back. */
 #define ROSTER_DOUBT_MS 2000
 
@@ -67,22 +70,28 @@ static void add_report(struct round_command *command, const struct purse_report 
 		 report->is_leased, report->wants_pot);
 }
 
-bool lessee_is_current(const struct lessee *lessee, int64_t now_ms)
+static bool is_in_touch(const struct lessee *lessee, int64_t now_ms)
 {
 	return lessee->answered_ms != 0 && now_ms - lessee->answered_ms < LEASE_MS;
 }
 
-void round_compose(const struct lessee *lessee, const struct policy *policy,
+bool lessee_is_leasing(const struct lessee *lessee, int64_t now_ms)
+{
+	return is_in_touch(lessee, now_ms) && lessee->rounds_on_trial == 0;
+}
+
+void round_compose(struct lessee *lessee, const struct policy *policy,
 		   const struct purse_report *reports, size_t report_count, int64_t now_ms,
 		   struct round_command *command)
 {
-	bool trusts_roster = lessee_is_current(lessee, now_ms) &&
-			     now_ms - lessee->listed_since_ms >= ROSTER_DOUBT_MS;
+	bool trusts_roster =
+		is_in_touch(lessee, now_ms) && now_ms - lessee->listed_since_ms >= ROSTER_DOUBT_MS;
 	const struct purse_report *known[FLEET_SEATS];
 	struct purse_terms terms[FLEET_SEATS];
 	size_t count = 0;
 
-	for (size_t i = 0; i < report_count; i++)
+	lessee->asked_ms = now_ms;
+	for (size_t i = 0; i < report_count && lessee->rounds_on_trial == 0; i++)
 		if (find_terms(policy, reports[i].name.rule, &terms[count]))
 			known[count++] = &reports[i];
 
@@ -141,8 +150,12 @@ bool round_conclude(struct lessee *lessee, const struct policy *policy, const ch
 
 	if (boxes == 0)
 		return false;
-	if (!was_listed || !lessee_is_current(lessee, now_ms))
+	if (!was_listed || !is_in_touch(lessee, now_ms))
 		lessee->listed_since_ms = now_ms;
+	if (now_ms - lessee->asked_ms > SLOW_ROUND_MS)
+		lessee->rounds_on_trial = TRIAL_ROUNDS;
+	else if (lessee->rounds_on_trial > 0)
+		lessee->rounds_on_trial--;
 	lessee->answered_ms = now_ms;
 	lessee->boxes = MIN(boxes, FLEET_MAX_BOXES);
 

@@ -12,7 +12,8 @@ struct lessee {
 	const char *key_prefix;
 	uint32_t boxes; /* as last known */
 	uint32_t pots;
-	int64_t answered_ms;
+	int64_t asked_ms, answered_ms;
+	uint8_t rounds_on_trial; /* that must be quick before it leases again */
 	int64_t listed_since_ms; /* without a break */
 };
 
@@ -27,7 +28,7 @@ struct round_command {
 bool policy_has_fleet_rules(const struct policy *policy);
 
 /* At most FLEET_SEATS reports. Release the command afterwards. */
-void round_compose(const struct lessee *lessee, const struct policy *policy,
+void round_compose(struct lessee *lessee, const struct policy *policy,
 		   const struct purse_report *reports, size_t report_count, int64_t now_ms,
 		   struct round_command *command);
 void round_release(struct round_command *command);
@@ -36,7 +37,7 @@ void round_release(struct round_command *command);
 bool round_conclude(struct lessee *lessee, const struct policy *policy, const char *answer,
 		    int64_t now_ms, struct lease_order *order);
 
-/* Whether a lease from the last round would still hold. */
-bool lessee_is_current(const struct lessee *lessee, int64_t now_ms);
+/* Whether Redis answers, and in time for leases to be of use. */
+bool lessee_is_leasing(const struct lessee *lessee, int64_t now_ms);
 /* Until the next round. */
 int64_t lessee_pause_ms(const struct lessee *lessee);

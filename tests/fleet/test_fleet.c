@@ -165,15 +165,15 @@ static void a_slow_lossy_redis_whose_clock_jumps_gives_no_extra(void **state)
 	DEMAND(3000, 500, 100);
 	world.most_delay_ms = 30;
 	world.lost_answers_percent = 1;
-	assert_near(world_run(6000), 7 * 600, 5);
+	assert_near(world_run(6000), 7 * 600, 10);
 	world.redis_clock_ms -= 3600000;
-	assert_near(world_run(6000), 6 * 600, 5);
+	assert_near(world_run(6000), 6 * 600, 10);
 	world.redis_clock_ms += 7200000;
-	assert_near(world_run(6000), 6 * 600, 5);
+	assert_near(world_run(6000), 6 * 600, 10);
 	assert_within_the_bound(600, 600, 3);
 }
 
-static void a_redis_slower_than_a_lease_is_little_worse_than_none(void **state)
+static void a_redis_slower_than_a_lease_counts_as_none(void **state)
 {
 	(void)state;
 	world_begin(seed, LIMIT("rate: 600/s"), 3);
@@ -181,7 +181,7 @@ static void a_redis_slower_than_a_lease_is_little_worse_than_none(void **state)
 	world_run(2000);
 	world.most_delay_ms = 400;
 	world.lost_answers_percent = 30;
-	assert_near(world_run(20000), 20 * 600, 25);
+	assert_near(world_run(20000), 20 * 600, 5);
 }
 
 static void invented_items_do_not_keep_a_hot_one_from_its_lease(void **state)
@@ -261,7 +261,7 @@ int main(int argc, char **argv)
 		STORY(a_box_that_alone_lacks_redis_adds_its_share_and_no_more),
 		STORY(boxes_die_restart_and_join),
 		STORY(a_slow_lossy_redis_whose_clock_jumps_gives_no_extra),
-		STORY(a_redis_slower_than_a_lease_is_little_worse_than_none),
+		STORY(a_redis_slower_than_a_lease_counts_as_none),
 		STORY(invented_items_do_not_keep_a_hot_one_from_its_lease),
 		STORY(items_beyond_the_pots_keep_to_even_shares),
 		STORY(a_window_admits_its_quota_once_across_the_fleet),

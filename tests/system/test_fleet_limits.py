@@ -67,9 +67,10 @@ def test_three_boxes_under_uneven_load_admit_the_limit_and_without_redis_a_share
     assert sum(admitted) == pytest.approx(RATE * (1 + seconds), rel=0.05)
     assert admitted[0] > 0.6 * sum(admitted) and min(admitted) > 0
     assert sum(admitted) == len(nginx.access_log())
-    assert "boxes 3, leasing" in boxes[0].gateway.cli("status").stdout
+    wait_until(lambda: "boxes 3, leasing" in boxes[0].gateway.cli("status").stdout, "status")
     assert "is shared by 3 boxes" in boxes[0].gateway.cli("explain", "/buy/1").stdout
-    assert fleet_metrics(boxes[0]).items() >= {"boxes": 3, "leasing": 1}.items()
+    wait_until(lambda: fleet_metrics(boxes[0]).items() >= {"boxes": 3, "leasing": 1}.items(),
+               "the metrics")
 
     redis.stop()
     boxes[1].gateway.stop()
