@@ -114,7 +114,8 @@ def test_health_follows_the_dataplane_and_no_client_harms_another(lab, start_gat
             ask(lab, "/healthz")
             impatient.sendall(b"more")
             impatient.shutdown(socket.SHUT_RDWR)
-        assert scrape(lab).keys() == {"serving", "state_saved", 'build_info{version="%s"}'
+        assert scrape(lab).keys() == {"serving", "state_saved", "left",
+                                      'build_info{version="%s"}'
                                       % gateway.cli("--version").stdout.split()[1]}
         assert scrape(lab)["serving"] == 0
         assert ask(lab, "/healthz") == (503, "the dataplane does not answer\n")
