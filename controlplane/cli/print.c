@@ -117,17 +117,55 @@ void print_status(json_t *status)
 	print_labelled("warning        ", json_object_get(status, "warnings"));
 }
 
-/* Names go last, since their width on a terminal is anyone's guess. */
-static void print_verdicts(json_t *verdicts, const char *service, const char *route)
+static json_int_t sum_of(json_t *counts)
 {
-	char service_text[PRINTABLE_BYTES], route_text[PRINTABLE_BYTES];
+	json_int_t sum = 0;
 	const char *name;
 	json_t *count;
 
+	json_object_foreach (counts, name, count)
+		sum += json_integer_value(count);
+	return sum;
+}
+
+static void print_funnel(json_t *verdicts)
+{
+	json_int_t all = sum_of(verdicts);
+	const char *name;
+	json_t *count;
+
+	printf("%12s %7s  verdict\n", "requests", "share");
 	json_object_foreach (verdicts, name, count)
-		printf("%12lld ", json_integer_value(count));
-	printf(" %s%s%s\n", text_printable(span_of(service), service_text, PRINTABLE_BYTES),
-	       *route ? "/" : "", text_printable(span_of(route), route_text, PRINTABLE_BYTES));
+		if (json_integer_value(count) > 0)
+			printf("%12lld %6.1f%%  %s\n", json_integer_value(count),
+			       100 * json_number_value(count) / (double)all, name);
+	printf("%12lld %7s  in all\n", all, "");
+}
+
+/* A row for each verdict above zero. Names go last, since their width is anyone's guess. */
+static void print_routes(json_t *services, const char *key, bool has_shares, const char *title)
+{
+	char service_text[PRINTABLE_BYTES], route_text[PRINTABLE_BYTES];
+	const char *service_name, *name, *verdict;
+	json_t *service, *counts, *count;
+
+	json_object_foreach (services, service_name, service)
+		json_object_foreach (json_object_get(service, key), name, counts)
+			json_object_foreach (counts, verdict, count) {
+				if (json_integer_value(count) == 0)
+					continue;
+				if (title)
+					printf("\n%s\n", title);
+				title = NULL;
+				printf("%12lld", json_integer_value(count));
+				if (has_shares)
+					printf(" %6.1f%%", 100 * json_number_value(count) /
+								   (double)sum_of(counts));
+				printf("  %-15s %s/%s\n", verdict,
+				       text_printable(span_of(service_name), service_text,
+						      PRINTABLE_BYTES),
+				       text_printable(span_of(name), route_text, PRINTABLE_BYTES));
+			}
 }
 
 static void print_counters_above_zero(json_t *stats, const char *group)
@@ -146,12 +184,13 @@ static void print_counters_above_zero(json_t *stats, const char *group)
 	}
 }
 
-static void print_milliseconds(const json_t *nanoseconds)
+static void print_milliseconds(const json_t *nanoseconds, int width)
 {
 	if (json_is_integer(nanoseconds))
-		printf("%12.2f ", (double)json_integer_value(nanoseconds) / (double)NS_PER_MS);
+		printf("%*.2f ", width,
+		       (double)json_integer_value(nanoseconds) / (double)NS_PER_MS);
 	else
-		printf("%12s ", "-");
+		printf("%*s ", width, "-");
 }
 
 static void print_server(const char *pool, const char *address, const json_t *server)
@@ -159,11 +198,11 @@ static void print_server(const char *pool, const char *address, const json_t *se
 	const json_t *latency = json_object_get(server, "latency");
 	char pool_text[PRINTABLE_BYTES];
 
-	printf("%12lld %12lld %12lld %12lld ", number_at(server, "requests"),
+	printf("%12lld %8lld %6lld %9lld ", number_at(server, "requests"),
 	       number_at(server, "failures"), number_at(server, "error_replies"),
 	       number_at(server, "in_flight"));
-	print_milliseconds(json_object_get(latency, "p50_ns"));
-	print_milliseconds(json_object_get(latency, "p99_ns"));
+	print_milliseconds(json_object_get(latency, "p50_ns"), 8);
+	print_milliseconds(json_object_get(latency, "p99_ns"), 8);
 	printf(" %s/%s\n", text_printable(span_of(pool), pool_text, PRINTABLE_BYTES), address);
 }
 
@@ -173,8 +212,8 @@ static void print_load(json_t *stats)
 	const char *pool_name, *address;
 	json_t *pool, *server;
 
-	printf("\n%12s %12s %12s %12s %12s %12s  server\n", "requests", "failures", "5xx",
-	       "in_flight", "p50_ms", "p99_ms");
+	printf("\n%12s %8s %6s %9s %8s %8s  server\n", "requests", "failures", "5xx", "in_flight",
+	       "p50_ms", "p99_ms");
 	json_object_foreach (json_object_get(stats, "pools"), pool_name, pool)
 		json_object_foreach (json_object_get(pool, "servers"), address, server)
 			print_server(pool_name, address, server);
@@ -184,47 +223,18 @@ static void print_load(json_t *stats)
 		const json_t *lcore = json_array_get(lcores, i);
 
 		printf("%12lld ", number_at(lcore, "frames"));
-		print_milliseconds(json_object_get(lcore, "busy_ns"));
+		print_milliseconds(json_object_get(lcore, "busy_ns"), 12);
 		printf(" %zu, on CPU %lld\n", i, number_at(lcore, "cpu"));
 	}
 }
 
-static void print_dry_runs(json_t *services)
-{
-	const char *service_name, *name, *verdict;
-	json_t *service, *counts, *count;
-	bool titled = false;
-
-	json_object_foreach (services, service_name, service)
-		json_object_foreach (json_object_get(service, "dry_run_routes"), name, counts)
-			json_object_foreach (counts, verdict, count) {
-				char service_text[PRINTABLE_BYTES], route_text[PRINTABLE_BYTES];
-
-				if (json_integer_value(count) == 0)
-					continue;
-				if (!titled)
-					puts("\nadmitted by a dry run, and otherwise");
-				titled = true;
-				printf("%12lld  %-13s %s/%s\n", json_integer_value(count), verdict,
-				       text_printable(span_of(service_name), service_text,
-						      PRINTABLE_BYTES),
-				       text_printable(span_of(name), route_text, PRINTABLE_BYTES));
-			}
-}
-
 void print_stats(json_t *stats)
 {
-	json_t *totals = json_object_get(stats, "requests"), *service, *value;
-	const char *service_name, *name;
+	json_t *services = json_object_get(stats, "services");
 
-	json_object_foreach (totals, name, value)
-		printf("%12s ", name);
-	puts(" route");
-	json_object_foreach (json_object_get(stats, "services"), service_name, service)
-		json_object_foreach (json_object_get(service, "routes"), name, value)
-			print_verdicts(value, service_name, name);
-	print_verdicts(totals, "total", "");
-	print_dry_runs(json_object_get(stats, "services"));
+	print_funnel(json_object_get(stats, "requests"));
+	print_routes(services, "routes", true, "    requests   share  verdict         route");
+	print_routes(services, "dry_run_routes", false, "admitted by a dry run, and otherwise");
 	print_load(stats);
 	print_pool_caps(stats);
 	print_counters_above_zero(stats, "drops");

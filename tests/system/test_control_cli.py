@@ -117,9 +117,10 @@ def test_stats_count_by_service_route_and_verdict(lab, start_gateway):
     assert gateway.verdicts() == {"admitted": 2, "sold_out": 2}
     assert shop["requests"] == gateway.stats()["requests"]
     assert (shop["routes"]["buy"]["sold_out"], shop["routes"]["unmatched"]["admitted"]) == (2, 1)
-    table = [line.split() for line in gateway.cli("stats").stdout.splitlines()]
-    row = dict(zip(table[0], table[1]))
-    assert (row["route"], row["admitted"], row["sold_out"]) == ("shop/buy", "1", "2")
+    lines = gateway.cli("stats").stdout.splitlines()
+    rows = [line.split() for line in lines]
+    assert ["2", "50.0%", "sold_out"] in rows and ["2", "66.7%", "sold_out", "shop/buy"] in rows
+    assert max(map(len, lines)) <= 80
 
 
 def test_status_describes_the_box(lab, start_gateway):

@@ -44,7 +44,7 @@ def test_explain_agrees_with_the_gateway_and_spends_nothing(lab, backend, start_
         assert fetch(lab.client, "/buy/1", source=CLIENT).status == status
     assert gateway.verdicts() == {"admitted": 2, "rate_limited": 1}
     assert gateway.stats()["services"]["shop"]["dry_run_routes"]["buy"]["rate_limited"] == 1
-    assert "1  rate_limited  shop/buy" in gateway.cli("stats").stdout
+    assert "1  rate_limited    shop/buy" in gateway.cli("stats").stdout
 
     sold_out = ["sold_out", None, "sold_out", 409]
     assert explain("/order", "-d", "a=1", "-d", "sku=42") == sold_out
