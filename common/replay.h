@@ -24,6 +24,10 @@ struct replay_order {
 	struct settings settings;
 	uint64_t policy_bytes;
 	uint64_t backend_delay_ms;
+	uint64_t memory_bytes; /* the most to hold of the capture's connections */
+	bool stock_has_slots;
+	bool missing_stock_is_sold_out;
+	bool takes_stock[POLICY_MAX_ROUTES]; /* a unit for each request that the route admits */
 	int64_t start_unix_s; /* what the first frame's time is to count as; 0: itself */
 	uint32_t choice_count;
 	struct replay_choice choices[REPLAY_MOST_CHOICES];
@@ -47,18 +51,20 @@ struct replay_change {
 	X(requests, "requests played")                                               \
 	X(dropped_requests, "of them were dropped unread, as the blacklist says")    \
 	X(unanswered_requests, "of them were given up by the client or the gateway") \
+	X(units_sold, "units of stock sold")                                         \
 	X(bans, "automatic bans")
 
-#define REPLAY_OMISSIONS(X)                                                                        \
-	X(cut_requests, "requests with bytes missing: judged only if what came before sufficed")   \
-	X(truncated_frames, "frames cut short by the snapshot length: capture with `-s 0`")        \
-	X(encrypted_connections, "TLS connections: capture where the traffic is plain")            \
-	X(nameless_connections, "connections whose PROXY header came before the capture")          \
-	X(stray_bytes, "bytes from clients that belong to no request's start, or are not HTTP/1")  \
-	X(foreign_frames, "TCP frames of other servers and protocols")                             \
-	X(other_frames, "frames that are not TCP")                                                 \
-	X(unreadable_frames, "frames with broken headers, and IP fragments")                       \
-	X(late_frames, "frames over a second out of order, whose time was lost: sort the capture") \
+#define REPLAY_OMISSIONS(X)                                                                       \
+	X(cut_requests, "requests with a gap: judged only if their start sufficed")               \
+	X(truncated_frames, "frames cut short by the snapshot length: capture with `-s 0`")       \
+	X(encrypted_connections, "TLS connections: capture where the traffic is plain")           \
+	X(nameless_connections, "connections whose PROXY header came before the capture")         \
+	X(unproven_connections, "connections that the server never took up: forged, or too late") \
+	X(stray_bytes, "bytes that are not HTTP/1, or whose request's start is missing")          \
+	X(foreign_frames, "TCP frames of other servers and protocols")                            \
+	X(other_frames, "frames that are not TCP")                                                \
+	X(unreadable_frames, "frames with broken headers, and IP fragments")                      \
+	X(late_frames, "frames over a second out of order: sort the capture")                     \
 	X(rejected_entries, "list entries that found no room: raise `dataplane.tables`")
 
 struct replay_tally {
@@ -74,12 +80,14 @@ struct replay_server {
 	uint64_t frames;
 	uint64_t requests; /* segments that start like one, repeats included */
 	uint64_t tls_handshakes;
-	uint16_t service; /* that played it, or REPLAY_NO_SERVICE */
+	bool answers_syns; /* so its side of the traffic was captured too */
+	uint16_t service;  /* that played it, or REPLAY_NO_SERVICE */
 };
 
 struct replay_outcome {
 	char failure[MESSAGE_PROBLEM_BYTES]; /* why the capture cannot be read at all, or empty */
 	char damage[MESSAGE_PROBLEM_BYTES];  /* why it could not be read to its end, or empty */
+	bool ran_out_of_memory;
 	uint64_t first_unix_ns;
 	uint64_t duration_ns;
 	struct replay_tally tally;

@@ -10,7 +10,7 @@
 #define EXIT_MISUSE 2
 #define MISUSE(...) (log_error(__VA_ARGS__), exit(EXIT_MISUSE))
 
-#define COMMAND_MAX_OPTIONS 8
+#define COMMAND_MAX_OPTIONS 10
 #define INVOCATION_MAX_OPTIONS 128
 
 /* An operand, or the value of an option. Without a name, there is none. */

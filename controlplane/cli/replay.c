@@ -9,16 +9,19 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "controlplane/cli/observing.h"
 #include "controlplane/config/syntax.h"
 #include "controlplane/system.h"
 #include "controlplane/text.h"
 
 #define REPLAY_PROGRAM "rushgate-replay"
+#define USUAL_MEMORY_BYTES 1000000000
 
 struct job {
 	const struct invocation *invocation;
 	struct config *config;
-	FILE *capture, *order, *answer;
+	struct replay_order order;
+	FILE *capture, *order_file, *answer;
 	bool has_entries[LIST_COUNT];
 	struct replay_outcome outcome;
 };
@@ -97,6 +100,44 @@ static json_t *read_choices(const struct job *job, struct replay_order *order)
 	return error;
 }
 
+/* A route is named by itself or as SERVICE/ROUTE. False if none has the name. */
+static bool mark_order_routes(const struct policy *policy, const char *name, bool *takes_stock)
+{
+	bool is_found = false;
+
+	for (unsigned s = 0; s < policy->service_count; s++) {
+		const struct policy_service *service = &policy->services[s];
+		struct span prefix = policy_span(policy, service->name);
+		bool names_service = strncmp(name, prefix.data, prefix.length) == 0 &&
+				     name[prefix.length] == '/';
+
+		for (unsigned r = service->routes.first; r < policy_unmatched_route(service); r++) {
+			struct span route = policy_span(policy, policy->routes[r].name);
+
+			if (span_equal(route, span_of(name)) ||
+			    (names_service && span_equal(route, span_of(name + prefix.length + 1))))
+				is_found = takes_stock[r] = true;
+		}
+	}
+	return is_found;
+}
+
+static json_t *read_order_routes(const struct job *job, bool *takes_stock)
+{
+	const struct policy *policy = job->config->policy;
+	const char *name;
+
+	if (!invocation_option(job->invocation, "orders"))
+		for (unsigned i = 0; i < policy->route_count; i++)
+			takes_stock[i] = policy->routes[i].rules.stock.factor > 0;
+	for (unsigned at = 0; (name = invocation_next_option(job->invocation, "orders", &at));)
+		if (!mark_order_routes(policy, name, takes_stock))
+			return text_json_format(
+				"the configuration has no route named \"%s\"; correct --orders",
+				name);
+	return NULL;
+}
+
 /* In memory, since a policy holds secrets. A child inherits it. */
 static FILE *scratch_file(void)
 {
@@ -107,22 +148,28 @@ static json_t *write_order(struct job *job)
 {
 	const char *delay = invocation_option(job->invocation, "backend-delay");
 	const char *start = invocation_option(job->invocation, "start");
-	struct replay_order order = {
+	const struct redis_config *redis = &job->config->redis;
+	struct replay_order *order = &job->order;
+
+	*order = (struct replay_order){
 		.settings = job->config->settings,
 		.policy_bytes = policy_bytes(job->config->policy),
+		.memory_bytes = amount_option(job->invocation, "memory", USUAL_MEMORY_BYTES),
+		.stock_has_slots = key_template_slot_mask(&redis->stock_key) != 0,
+		.missing_stock_is_sold_out = redis->missing_is_sold_out,
 		.start_unix_s = start ? parse_start(start) : 0,
 	};
-	json_t *error = read_choices(job, &order);
+	json_t *error = read_choices(job, order) ?: read_order_routes(job, order->takes_stock);
 
 	if (delay)
-		duration_parse(delay, &order.backend_delay_ms);
-	job->order = scratch_file();
-	fwrite(&order, sizeof(order), 1, job->order);
-	fwrite(job->config->policy, order.policy_bytes, 1, job->order);
+		duration_parse(delay, &order->backend_delay_ms);
+	job->order_file = scratch_file();
+	fwrite(order, sizeof(*order), 1, job->order_file);
+	fwrite(job->config->policy, order->policy_bytes, 1, job->order_file);
 	if (!error)
-		error = replay_write_state(job->order, job->invocation, job->config,
+		error = replay_write_state(job->order_file, job->invocation, job->config,
 					   job->has_entries);
-	if (!error && (fflush(job->order) != 0 || ferror(job->order)))
+	if (!error && (fflush(job->order_file) != 0 || ferror(job->order_file)))
 		return text_json_format("cannot hold the lists: %m");
 	return error;
 }
@@ -162,7 +209,7 @@ static _Noreturn void become_player(const struct job *job)
 
 	if (readlink("/proc/self/exe", path, PATH_MAX - 1) > 0)
 		stpcpy(strrchr(path, '/') + 1, REPLAY_PROGRAM);
-	snprintf(descriptor, sizeof(descriptor), "%d", fileno(job->order));
+	snprintf(descriptor, sizeof(descriptor), "%d", fileno(job->order_file));
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	dup2(fileno(job->capture), STDIN_FILENO);
 	fcntl(STDIN_FILENO, F_SETFD, 0);
@@ -198,7 +245,7 @@ static json_t *load_config(struct job *job)
 	struct config_error error;
 	char text[CONFIG_MESSAGE_BYTES];
 
-	job->config = config_load(job->invocation->config_path, &error);
+	job->config = config_load_for_replay(job->invocation->config_path, &error);
 	if (!job->config)
 		return text_json(span_of(error.message));
 	for (unsigned i = 0; i < job->config->warning_count; i++)
@@ -210,7 +257,7 @@ static json_t *load_config(struct job *job)
 
 static int report(const struct job *job)
 {
-	json_t *report = replay_describe(job->config, &job->outcome, job->has_entries);
+	json_t *report = replay_describe(job->config, &job->order, &job->outcome, job->has_entries);
 
 	if (job->invocation->json)
 		print_json(report);
@@ -233,7 +280,7 @@ int replay_capture_file(const struct invocation *invocation)
 
 	json_t *error = load_config(job) ?: write_order(job) ?: open_capture(job) ?: play(job);
 	int status = error ? print_failure(invocation, error) : report(job);
-	FILE *files[] = {job->capture, job->order, job->answer};
+	FILE *files[] = {job->capture, job->order_file, job->answer};
 
 	for (size_t i = 0; i < ARRAY_LENGTH(files); i++)
 		if (files[i])

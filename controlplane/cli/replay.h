@@ -21,6 +21,6 @@ json_t *replay_write_state(FILE *out, const struct invocation *invocation,
 			   const struct config *config, bool has_entries[LIST_COUNT]);
 
 /* replay_report.c. The answer of `stats`, with the replay's own under "replay". */
-json_t *replay_describe(const struct config *config, const struct replay_outcome *outcome,
-			const bool has_entries[LIST_COUNT]);
+json_t *replay_describe(const struct config *config, const struct replay_order *order,
+			const struct replay_outcome *outcome, const bool has_entries[LIST_COUNT]);
 void replay_print(json_t *report);

@@ -29,36 +29,48 @@ static json_t *describe_servers(const struct policy *policy, const struct replay
 	return servers;
 }
 
-static json_t *list_warnings(const struct policy *policy, const struct replay_outcome *outcome,
+static void warn_if(bool applies, json_t *warnings, const char *text)
+{
+	if (applies)
+		json_array_append_new(warnings, json_string(text));
+}
+
+static json_t *list_warnings(const struct policy *policy, const struct replay_order *order,
+			     const struct replay_outcome *outcome,
 			     const bool has_entries[LIST_COUNT])
 {
-	bool needs_reservations = false, needs_stock = false;
+	bool needs_reservations = false, needs_stock = false, takes_stock = false;
+	bool lacks_stock = !has_entries[LIST_STOCK];
 	json_t *warnings = json_array();
 
 	for (unsigned i = 0; i < policy->route_count; i++) {
 		needs_reservations |= policy->routes[i].rules.needs_reservation;
 		needs_stock |= policy->routes[i].rules.stock.factor > 0;
+		takes_stock |= order->takes_stock[i];
 	}
-	if (outcome->damage[0])
+	if (outcome->ran_out_of_memory || outcome->damage[0])
 		json_array_append_new(
 			warnings,
-			text_json_format(
-				"the file cannot be read past frame %llu, so it was played "
-				"up to there: %s",
-				(unsigned long long)outcome->tally.frames, outcome->damage));
-	if (needs_reservations && !has_entries[LIST_RESERVED])
-		json_array_append_new(warnings,
-				      json_string("a route requires a reservation, and nobody has "
-						  "one: list them in a file for --state"));
-	if (needs_stock && !has_entries[LIST_STOCK])
-		json_array_append_new(warnings,
-				      json_string("a route's `stock` rule did nothing, as no stock "
-						  "was known: give it with --stock"));
+			text_json_format("nothing past frame %llu was played: %s",
+					 (unsigned long long)outcome->tally.frames,
+					 outcome->ran_out_of_memory
+						 ? "too many bytes were waiting; raise --memory"
+						 : outcome->damage));
+	warn_if(needs_reservations && !has_entries[LIST_RESERVED], warnings,
+		"a route requires a reservation, and nobody has one: list them for --state");
+	warn_if(lacks_stock && order->missing_stock_is_sold_out, warnings,
+		"every item is sold out, as missing_stock says: give its --stock");
+	warn_if(lacks_stock && !order->missing_stock_is_sold_out && needs_stock, warnings,
+		"a route's `stock` rule did nothing, as no stock was known: give --stock");
+	warn_if(!lacks_stock && !takes_stock, warnings,
+		"no request took from the stock: name the route that sells with --orders");
+	warn_if(policy->answers.has_redirects, warnings,
+		"no request was redirected: each was judged as if it had come over HTTPS");
 	return warnings;
 }
 
-json_t *replay_describe(const struct config *config, const struct replay_outcome *outcome,
-			const bool has_entries[LIST_COUNT])
+json_t *replay_describe(const struct config *config, const struct replay_order *order,
+			const struct replay_outcome *outcome, const bool has_entries[LIST_COUNT])
 {
 	json_t *report = stats_describe(config, &outcome->counters);
 	json_t *played = json_object(), *left_out = json_object();
@@ -77,7 +89,7 @@ json_t *replay_describe(const struct config *config, const struct replay_outcome
 				      (json_int_t)outcome->duration_ns, "servers",
 				      describe_servers(config->policy, outcome), "played", played,
 				      "not_played", left_out, "warnings",
-				      list_warnings(config->policy, outcome, has_entries)));
+				      list_warnings(config->policy, order, outcome, has_entries)));
 	return report;
 }
 

@@ -239,6 +239,10 @@ void read_certificate(const struct value *value, void *range)
 	struct draft draft = {0};
 	jmp_buf outer;
 
+	if (value->reader->is_for_replay) {
+		*POLICY_APPEND(value, certificates, certificate_count, range) = draft.certificate;
+		return;
+	}
 	memcpy(outer, value->reader->failed, sizeof(outer));
 	bool is_sound = compile(value, &draft);
 	memcpy(value->reader->failed, outer, sizeof(outer));

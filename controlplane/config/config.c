@@ -174,12 +174,11 @@ static bool read_document(struct reader *reader, struct span yaml)
 	return true;
 }
 
-static struct config *compile(struct span yaml, const char *file_name, struct config_error *error)
+static struct config *compile(struct span yaml, struct reader reader)
 {
-	struct reader reader = {.file_name = file_name, .error = error};
 	char name_copy[PATH_MAX], folder[PATH_MAX];
 
-	snprintf(name_copy, sizeof(name_copy), "%s", file_name);
+	snprintf(name_copy, sizeof(name_copy), "%s", reader.file_name);
 	reader.folder = realpath(dirname(name_copy), folder) ? folder : ".";
 	bool compiled = read_document(&reader, yaml);
 
@@ -194,10 +193,11 @@ static struct config *compile(struct span yaml, const char *file_name, struct co
 
 struct config *config_parse(const char *yaml, struct config_error *error)
 {
-	return compile(span_of(yaml), "configuration", error);
+	return compile(span_of(yaml),
+		       (struct reader){.file_name = "configuration", .error = error});
 }
 
-struct config *config_load(const char *path, struct config_error *error)
+static struct config *load(const char *path, bool is_for_replay, struct config_error *error)
 {
 	size_t length;
 	char *yaml = file_read(path, MAX_FILE_BYTES, &length);
@@ -209,9 +209,20 @@ struct config *config_load(const char *path, struct config_error *error)
 				 : "check the path and its permissions");
 		return NULL;
 	}
-	struct config *config = compile((struct span){yaml, length}, path, error);
+	struct reader reader = {.file_name = path, .is_for_replay = is_for_replay, .error = error};
+	struct config *config = compile((struct span){yaml, length}, reader);
 	free(yaml);
 	return config;
+}
+
+struct config *config_load(const char *path, struct config_error *error)
+{
+	return load(path, false, error);
+}
+
+struct config *config_load_for_replay(const char *path, struct config_error *error)
+{
+	return load(path, true, error);
 }
 
 void config_free(struct config *config)

@@ -66,6 +66,8 @@ struct config {
 
 /* Both return NULL and fill `error` on failure. Relative paths start from the file's folder. */
 struct config *config_load(const char *path, struct config_error *error);
+/* On any machine: it reads no certificate, password or user, and does without missing secrets. */
+struct config *config_load_for_replay(const char *path, struct config_error *error);
 /* Relative paths start from the working directory. */
 struct config *config_parse(const char *yaml, struct config_error *error);
 void config_free(struct config *config);

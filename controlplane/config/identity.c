@@ -13,6 +13,9 @@ static bool is_number(const char *text)
 
 void read_control_user(const struct value *value, void *field)
 {
+	if (value->reader->is_for_replay)
+		return;
+
 	const char *name = value_text(value);
 	const struct passwd *user =
 		is_number(name) ? getpwuid(strtoul(name, NULL, 10)) : getpwnam(name);
@@ -30,6 +33,9 @@ void read_control_user(const struct value *value, void *field)
 
 void read_control_group(const struct value *value, void *field)
 {
+	if (value->reader->is_for_replay)
+		return;
+
 	const char *name = value_text(value);
 	const struct group *group =
 		is_number(name) ? getgrgid(strtoul(name, NULL, 10)) : getgrnam(name);

@@ -14,6 +14,7 @@
 struct reader {
 	const char *file_name;
 	char *folder;
+	bool is_for_replay; /* see config_load_for_replay */
 	struct span text;
 	yaml_document_t document;
 	struct config *config;

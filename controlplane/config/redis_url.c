@@ -159,6 +159,9 @@ void read_redis_url(const struct value *value, void *target)
 
 static char *password_in_file(const struct value *value)
 {
+	if (value->reader->is_for_replay)
+		return NULL;
+
 	struct span text = value_file(value, MAX_PASSWORD_FILE_BYTES);
 
 	if (text.length >= 3 && memcmp(text.data, BYTE_ORDER_MARK, 3) == 0)

@@ -1,5 +1,6 @@
 /* Files of secrets, and a service's `user`, which one may verify. No message quotes a secret. */
 #include <jansson.h>
+#include <unistd.h>
 
 #include "controlplane/config/rules.h"
 #include "controlplane/config/sections.h"
@@ -70,9 +71,18 @@ static void add_lines(const struct value *value, struct policy_secrets *secrets,
 	}
 }
 
+static struct span read_secret_bytes(const struct value *value)
+{
+	if (!value->reader->is_for_replay || access(value_path(value), R_OK) == 0)
+		return value_file(value, MOST_FILE_BYTES);
+	value_warn(value, "cannot read %s, so no recorded token or signed user will pass",
+		   value_path(value));
+	return SPAN("a stand-in for a replay's secret");
+}
+
 static void read_secrets(const struct value *value, void *target)
 {
-	struct span bytes = value_file(value, MOST_FILE_BYTES);
+	struct span bytes = read_secret_bytes(value);
 	struct policy_secrets *secrets = target;
 
 	if (is_utf16(bytes))

@@ -82,7 +82,10 @@ struct engine *engine_create(const struct engine_settings *settings)
 	network_init(&engine->network, settings->ports);
 	engine->network.tap = settings->taps ? &settings->taps[settings->lcore] : NULL;
 	engine->sampler = (struct sampler){
-		.takes_per_stride = sampler_takes_per_stride(settings->settings->lcore_count),
+		.takes_per_stride =
+			settings->samples_every_request
+				? UINT32_MAX
+				: sampler_takes_per_stride(settings->settings->lcore_count),
 		.dice = hash_pair(settings->secret, settings->lcore, 0),
 		.counters = settings->counters,
 		.samples = settings->sample_rings ? &settings->sample_rings[settings->lcore] : NULL,

@@ -44,6 +44,7 @@ struct engine_settings {
 	struct counters *counters;         /* this lcore's own */
 	struct sample_ring *sample_rings;  /* optional, as are taps: one for each lcore */
 	struct tap *taps;
+	bool samples_every_request;
 	struct terminators *terminators; /* optional: without them, TLS clients are reset */
 	uint8_t lcore;                   /* from 0 to settings->lcore_count - 1 */
 	struct port_traits ports[SETTINGS_MAX_PORTS];

@@ -14,9 +14,11 @@ bool capture_open(struct capture *capture, int descriptor, struct replay_outcome
 	char error[PCAP_ERRBUF_SIZE];
 
 	rewind(file);
-	*capture = (struct capture){
-		pcap_fopen_offline_with_tstamp_precision(file, PCAP_TSTAMP_PRECISION_NANO, error),
-		outcome};
+	*capture = (struct capture){.pcapng.file = file, .outcome = outcome};
+	if (file_is_pcapng(file))
+		return true;
+	capture->pcap =
+		pcap_fopen_offline_with_tstamp_precision(file, PCAP_TSTAMP_PRECISION_NANO, error);
 	if (!capture->pcap) {
 		snprintf(outcome->failure, sizeof(outcome->failure),
 			 "not a pcap or pcapng file (%s); give what `tcpdump -w` or `rushgate "
@@ -35,11 +37,10 @@ bool capture_open(struct capture *capture, int descriptor, struct replay_outcome
 	return true;
 }
 
-static void follow_clock(struct replay_outcome *outcome, struct timeval stamp)
+static void follow_clock(struct replay_outcome *outcome, uint64_t unix_ns)
 {
-	/* Classic pcap has unsigned seconds, which libpcap hands on as signed. */
-	uint64_t unix_ns = (uint32_t)stamp.tv_sec * NS_PER_S + (uint32_t)stamp.tv_usec;
-
+	/* A damaged time must not overflow the engine's clock. */
+	unix_ns = MIN(unix_ns, UINT32_MAX * NS_PER_S);
 	if (outcome->tally.frames++ == 0)
 		outcome->first_unix_ns = unix_ns;
 
@@ -48,32 +49,59 @@ static void follow_clock(struct replay_outcome *outcome, struct timeval stamp)
 	outcome->duration_ns = MAX(unix_ns, latest_ns) - outcome->first_unix_ns;
 }
 
+static bool read_frame(struct capture *capture, struct stored_frame *frame)
+{
+	char *damage = capture->outcome->damage;
+	struct pcap_pkthdr *header;
+	const uint8_t *bytes;
+
+	if (!capture->pcap) {
+		if (pcapng_next(&capture->pcapng, frame))
+			return true;
+		snprintf(damage, MESSAGE_PROBLEM_BYTES, "%s", capture->pcapng.damage ?: "");
+		return false;
+	}
+
+	int status = pcap_next_ex(capture->pcap, &header, &bytes);
+	if (status == PCAP_ERROR)
+		snprintf(damage, MESSAGE_PROBLEM_BYTES, "%s", pcap_geterr(capture->pcap));
+	if (status != 1)
+		return false;
+	*frame = (struct stored_frame){
+		.link = pcap_datalink(capture->pcap),
+		/* The file has unsigned seconds, which libpcap hands on as signed. */
+		.unix_ns = (uint32_t)header->ts.tv_sec * NS_PER_S + (uint32_t)header->ts.tv_usec,
+		.wire_length = header->len,
+		.bytes = {(const char *)bytes, header->caplen},
+	};
+	return true;
+}
+
 bool capture_next(struct capture *capture, struct recorded *segment)
 {
 	struct replay_outcome *outcome = capture->outcome;
-	struct pcap_pkthdr *header;
-	const uint8_t *bytes;
-	int status;
+	struct stored_frame frame;
 
-	while ((status = pcap_next_ex(capture->pcap, &header, &bytes)) == 1) {
-		enum decoded decoded = decode_frame(
-			pcap_datalink(capture->pcap),
-			(struct span){(const char *)bytes, header->caplen}, header->len, segment);
+	while (read_frame(capture, &frame)) {
+		enum decoded decoded =
+			decode_knows_link(frame.link)
+				? decode_frame(frame.link, frame.bytes, frame.wire_length, segment)
+				: DECODED_OTHER;
 
-		follow_clock(outcome, header->ts);
-		outcome->tally.truncated_frames += header->caplen < header->len;
+		follow_clock(outcome, frame.unix_ns);
+		outcome->tally.truncated_frames += frame.bytes.length < frame.wire_length;
 		outcome->tally.other_frames += decoded == DECODED_OTHER;
 		outcome->tally.unreadable_frames += decoded == DECODED_UNREADABLE;
 		if (decoded == DECODED_TCP)
 			return true;
 	}
-	if (status == PCAP_ERROR)
-		snprintf(outcome->damage, sizeof(outcome->damage), "%s",
-			 pcap_geterr(capture->pcap));
 	return false;
 }
 
 void capture_close(struct capture *capture)
 {
-	pcap_close(capture->pcap);
+	if (capture->pcap)
+		pcap_close(capture->pcap);
+	else
+		pcapng_close(&capture->pcapng);
 }

@@ -3,9 +3,11 @@
 
 #include "common/replay.h"
 #include "replay/decode.h"
+#include "replay/pcapng.h"
 
 struct capture {
-	struct pcap *pcap;
+	struct pcap *pcap; /* NULL for pcapng */
+	struct pcapng pcapng;
 	struct replay_outcome *outcome; /* its `duration_ns` is the latest frame's time */
 };
 

@@ -33,7 +33,7 @@ static void lift(struct alarm *alarm)
 
 	edit_for_ban(sentence->lists, &sentence->ban, LIST_REMOVE);
 	LIST_REMOVE(sentence, link);
-	free(sentence);
+	deallocate(sentence);
 }
 
 static void enforce_bans(struct changes *changes)

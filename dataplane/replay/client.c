@@ -40,7 +40,7 @@ static void drain(struct line *line)
 
 	if (tcp->state == TCP_STATE_CLOSED || line->peer.is_ignored) {
 		tcp_release(&line->wire->tcp, tcp);
-		free(line);
+		deallocate(line);
 	} else {
 		tcp_consume(&line->wire->tcp, tcp, stream_length(&tcp->receive.bytes));
 	}
@@ -120,7 +120,7 @@ static struct line *open_line(struct client *client)
 	line->owes_preamble = client->preamble_length > 0;
 	if (wire_connect(line->wire, &line->peer, &client->address, client->service))
 		return line;
-	free(line);
+	deallocate(line);
 	return NULL;
 }
 
@@ -193,14 +193,14 @@ static void proceed(struct client *client)
 		if (!carry_out(client, deed))
 			return;
 		STAILQ_REMOVE_HEAD(&client->deeds, link);
-		free(deed);
+		deallocate(deed);
 	}
 	if (!client->is_finishing || client->awaits_reply)
 		return;
 	if (client->line)
 		hang_up(client);
 	client->crowd->client_count--;
-	free(client);
+	deallocate(client);
 }
 
 struct client *client_create(struct crowd *crowd, const struct address *address, uint16_t service,

@@ -13,6 +13,13 @@
 #define ONE_SIDED_PATIENCE_NS (5 * NS_PER_S)
 #define TWO_SIDED_PATIENCE_NS (120 * NS_PER_S)
 
+/* Whether the client has shown that it receives what is sent to its address. */
+enum proof {
+	PROOF_NOT_ASKED, /* the capture has nothing to hold it against */
+	PROOF_AWAITED,   /* its segments wait, as if past a gap */
+	PROOF_GIVEN,     /* it has echoed the SYN-ACK, or the server has acknowledged its bytes */
+};
+
 /* A segment that lies past a gap. */
 struct early {
 	TAILQ_ENTRY(early) link;
@@ -31,6 +38,8 @@ struct conversation {
 	struct alarm gap_alarm;
 	uint32_t early_count;
 	uint32_t first, next; /* sequence numbers of bytes */
+	uint32_t echo;        /* what acknowledges the server's SYN-ACK */
+	enum proof proof;
 	uint16_t service;
 	bool is_joined; /* it began before the capture */
 	bool has_heard_server;
@@ -76,7 +85,7 @@ static void end(struct conversation *talk, enum breaking_off how)
 	}
 	if (talk->client) {
 		client_finish(talk->client);
-	} else if (talk->next == talk->first) {
+	} else if (talk->next == talk->first && !talk->is_joined) {
 		tally_of(talk)->silent_connections++;
 		crowd_knock(talk->all->crowd, &talk->flow.remote, talk->service);
 	}
@@ -157,7 +166,7 @@ static void take_early(struct conversation *talk, uint32_t lost_until)
 	struct wire *wire = talk->all->crowd->wire;
 	struct early *early = TAILQ_FIRST(&talk->early);
 
-	while (early &&
+	while (early && talk->proof != PROOF_AWAITED &&
 	       !sequence_before(sequence_max(talk->next, lost_until), early->segment.sequence)) {
 		struct early *taken = early;
 
@@ -167,7 +176,7 @@ static void take_early(struct conversation *talk, uint32_t lost_until)
 		timer_stop(&talk->gap_alarm.timer);
 		skip_to(talk, taken->segment.sequence);
 		take_in_order(talk, &taken->segment);
-		free(taken);
+		deallocate(taken);
 	}
 	if (early && talk->gap_alarm.timer.tick == 0)
 		timer_set(&wire->alarms, &talk->gap_alarm.timer,
@@ -175,8 +184,23 @@ static void take_early(struct conversation *talk, uint32_t lost_until)
 								      : ONE_SIDED_PATIENCE_NS));
 }
 
+static void drop_unproven(struct conversation *talk)
+{
+	tally_of(talk)->unproven_connections++;
+	for (struct early *early = TAILQ_FIRST(&talk->early), *next; early; early = next) {
+		next = TAILQ_NEXT(early, link);
+		deallocate(early);
+	}
+	TAILQ_INIT(&talk->early);
+	talk->early_count = 0;
+	timer_stop(&talk->gap_alarm.timer);
+	end(talk, BREAK_FOR_GAP);
+}
+
 static void give_up_gaps(struct conversation *talk)
 {
+	if (talk->proof == PROOF_AWAITED && talk->early_count > 0)
+		drop_unproven(talk);
 	take_early(talk, talk->next + MOST_DISTANCE_BYTES);
 }
 
@@ -210,7 +234,7 @@ static void forget(struct conversations *all, struct conversation *talk)
 	LIST_REMOVE(talk, in_table);
 	TAILQ_REMOVE(&all->by_silence, talk, by_silence);
 	all->count--;
-	free(talk);
+	deallocate(talk);
 }
 
 static struct slot *slot_of(struct conversations *all, const struct flow *flow)
@@ -228,7 +252,7 @@ static struct conversation *find(struct conversations *all, const struct flow *f
 }
 
 static struct conversation *begin(struct conversations *all, const struct recorded *segment,
-				  uint16_t service)
+				  const struct replay_server *server)
 {
 	struct conversation *talk = ALLOCATE(struct conversation, 0);
 	struct slot *slot = slot_of(all, &segment->flow);
@@ -237,9 +261,10 @@ static struct conversation *begin(struct conversations *all, const struct record
 		forget(all, TAILQ_FIRST(&all->by_silence));
 	talk->flow = segment->flow;
 	talk->all = all;
-	talk->service = service;
+	talk->service = server->service;
 	talk->first = talk->next = segment->sequence;
 	talk->is_joined = !(segment->flags & SEGMENT_SYN);
+	talk->proof = talk->is_joined && server->answers_syns ? PROOF_AWAITED : PROOF_NOT_ASKED;
 	talk->gap_alarm.ring = on_gap_alarm;
 	TAILQ_INIT(&talk->early);
 	LIST_INSERT_HEAD(slot, talk, in_table);
@@ -266,7 +291,8 @@ static bool can_begin(const struct recorded *segment)
 
 /* NULL for a segment from the middle of nowhere. */
 static struct conversation *conversation_of(struct conversations *all,
-					    const struct recorded *segment, uint16_t service)
+					    const struct recorded *segment,
+					    const struct replay_server *server)
 {
 	struct conversation *talk = find(all, &segment->flow);
 
@@ -279,24 +305,27 @@ static struct conversation *conversation_of(struct conversations *all,
 		return NULL;
 	if (talk)
 		forget(all, talk);
-	return begin(all, segment, service);
+	return begin(all, segment, server);
 }
 
 void conversations_hear_client(struct conversations *all, const struct recorded *heard,
-			       uint16_t service)
+			       const struct replay_server *server)
 {
 	struct recorded segment = *heard;
 
 	segment.sequence += !!(segment.flags & SEGMENT_SYN);
 
-	struct conversation *talk = conversation_of(all, &segment, service);
+	struct conversation *talk = conversation_of(all, &segment, server);
+	if (talk && talk->proof == PROOF_AWAITED && !talk->is_joined &&
+	    segment.flags & SEGMENT_ACK && segment.acknowledgement == talk->echo)
+		talk->proof = PROOF_GIVEN;
 	if (!talk) {
 		all->crowd->tally->stray_bytes += segment.payload_length;
 	} else if (segment.flags & SEGMENT_RST) {
 		give_up_gaps(talk);
 		end(talk, BREAK_WITH_RESET);
 	} else if (!talk->has_ended && (segment.payload_length || segment.flags & SEGMENT_FIN)) {
-		if (sequence_before(talk->next, segment.sequence))
+		if (talk->proof == PROOF_AWAITED || sequence_before(talk->next, segment.sequence))
 			keep_early(talk, &segment);
 		else
 			take_in_order(talk, &segment);
@@ -311,6 +340,14 @@ void conversations_hear_server(struct conversations *all, const struct recorded 
 
 	if (!talk || !(segment->flags & SEGMENT_ACK))
 		return;
+	if (recorded_answers_syn(segment) && talk->proof != PROOF_GIVEN &&
+	    talk->next == talk->first) {
+		talk->proof = PROOF_AWAITED;
+		talk->echo = segment->sequence + 1;
+	} else if (!(segment->flags & SEGMENT_RST) &&
+		   sequence_before(talk->first, segment->acknowledgement)) {
+		talk->proof = PROOF_GIVEN;
+	}
 	talk->has_heard_server = true;
 	if (sequence_within(segment->acknowledgement, talk->next, talk->next + MOST_DISTANCE_BYTES))
 		take_early(talk, segment->acknowledgement);
@@ -323,5 +360,5 @@ void conversations_destroy(struct conversations *all)
 		forget(all, talk);
 		wire_settle(all->crowd->wire);
 	}
-	free(all);
+	deallocate(all);
 }

@@ -16,5 +16,5 @@ struct conversations *conversations_create(struct crowd *crowd, const struct pol
 void conversations_destroy(struct conversations *all);
 
 void conversations_hear_client(struct conversations *all, const struct recorded *heard,
-			       uint16_t service);
+			       const struct replay_server *server);
 void conversations_hear_server(struct conversations *all, const struct recorded *segment);

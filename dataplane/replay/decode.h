@@ -26,6 +26,11 @@ bool decode_knows_link(int link);
 enum decoded decode_frame(int link, struct span captured, uint32_t wire_length,
 			  struct recorded *segment);
 
+static inline bool recorded_answers_syn(const struct recorded *segment)
+{
+	return segment->flags & SEGMENT_SYN && segment->flags & SEGMENT_ACK;
+}
+
 static inline struct flow flow_reversed(const struct flow *flow)
 {
 	return (struct flow){flow->local, flow->remote, flow->local_port, flow->remote_port};

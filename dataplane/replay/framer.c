@@ -38,7 +38,7 @@ size_t preamble_length(struct span bytes)
 
 static void enter(struct framer *framer, enum framer_state state)
 {
-	free(framer->gathered);
+	deallocate(framer->gathered);
 	framer->gathered = NULL;
 	framer->gathered_length = 0;
 	framer->finder = (struct http_end_finder){0};
@@ -74,8 +74,7 @@ static enum http_parse read_section(struct framer *framer, struct span piece,
 			return parse;
 	}
 	piece.length = MIN(piece.length, POLICY_MAX_HEAD_BYTES - framer->gathered_length);
-	framer->gathered =
-		allocated(realloc(framer->gathered, framer->gathered_length + piece.length));
+	framer->gathered = reallocate(framer->gathered, framer->gathered_length + piece.length);
 	span_put(framer->gathered + framer->gathered_length, piece);
 	framer->gathered_length += piece.length;
 

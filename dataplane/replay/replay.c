@@ -7,8 +7,14 @@
 #include "replay/conversations.h"
 #include "replay/shop.h"
 #include "replay/survey.h"
+#include "replay/till.h"
 
-#define MOST_CONVERSATIONS (1u << 20)
+/* An idle conversation takes less, which leaves room for bytes that wait. */
+#define BYTES_PER_CONVERSATION 1000
+#define MOST_CONVERSATIONS (1u << 30)
+
+/* No slot has this field, so one figure serves them all, and a route without `open` has none. */
+#define ONE_SLOT_MASK SLOT_FIELD(SLOT_CENTURY + 1, UINT8_MAX)
 
 /* After the capture's end, waiting clients are given up once nothing has happened for this long. */
 #define MOST_QUIET_SECONDS 3600
@@ -22,7 +28,30 @@ struct replay {
 	struct shop shop;
 	struct crowd crowd;
 	struct changes changes;
+	struct till *till; /* NULL if no route takes stock */
 };
+
+static void open_till(struct replay *replay, const struct replay_order *order,
+		      const struct policy *policy)
+{
+	struct lists *lists = replay->changes.lists;
+
+	lists_set_stock_rules(lists,
+			      &(struct stock_rules){order->stock_has_slots ? ONE_SLOT_MASK : 0,
+						    order->missing_stock_is_sold_out});
+	if (!memchr(order->takes_stock, true, sizeof(order->takes_stock)))
+		return;
+
+	struct till *till = allocated(aligned_alloc(_Alignof(struct till), sizeof(*till)));
+	memset(till, 0, sizeof(*till));
+	till->order = order;
+	till->policy = policy;
+	till->lists = lists;
+	till->wire = &replay->wire;
+	till->tally = &replay->outcome->tally;
+	replay->wire.observe = till_take_orders;
+	replay->wire.observe_context = replay->till = till;
+}
 
 static void build_gateway(struct replay *replay, const struct replay_order *order,
 			  const struct policy *policy)
@@ -43,27 +72,30 @@ static void build_gateway(struct replay *replay, const struct replay_order *orde
 	replay->shop = (struct shop){&replay->wire, order->backend_delay_ms * NS_PER_MS};
 	replay->wire.accept = shop_accept;
 	replay->wire.accept_context = &replay->shop;
-	wire_open(&replay->wire, (struct engine_settings){
-					 .settings = &order->settings,
-					 .policy = policy,
-					 .lists = replay->changes.lists,
-					 .judge = replay->judge,
-					 .pages = replay->pages,
-					 .secret = &replay->secret,
-					 .counters = &replay->outcome->counters,
-				 });
+	open_till(replay, order, policy);
+	wire_open(&replay->wire,
+		  (struct engine_settings){
+			  .settings = &order->settings,
+			  .policy = policy,
+			  .lists = replay->changes.lists,
+			  .judge = replay->judge,
+			  .pages = replay->pages,
+			  .secret = &replay->secret,
+			  .counters = &replay->outcome->counters,
+			  .sample_rings = replay->till ? &replay->till->samples : NULL,
+			  .samples_every_request = replay->till != NULL,
+		  });
 }
 
 static void hear(struct conversations *conversations, struct replay_outcome *outcome,
 		 const struct recorded *segment)
 {
 	struct flow reversed = flow_reversed(&segment->flow);
-	uint16_t service = survey_service(outcome, &segment->flow);
-	bool answers_syn = segment->flags & SEGMENT_SYN && segment->flags & SEGMENT_ACK;
+	const struct replay_server *server = survey_server(outcome, &segment->flow);
 
-	if (service != REPLAY_NO_SERVICE && !answers_syn)
-		conversations_hear_client(conversations, segment, service);
-	else if (survey_service(outcome, &reversed) != REPLAY_NO_SERVICE)
+	if (server && !recorded_answers_syn(segment))
+		conversations_hear_client(conversations, segment, server);
+	else if (survey_server(outcome, &reversed))
 		conversations_hear_server(conversations, segment);
 	else
 		outcome->tally.foreign_frames++;
@@ -84,20 +116,24 @@ static void await_last_answers(struct replay *replay)
 	}
 }
 
-static void play(struct replay *replay, struct capture *capture, const struct policy *policy)
+static void play(struct replay *replay, struct capture *capture, const struct policy *policy,
+		 uint64_t memory_bytes)
 {
 	struct replay_outcome *outcome = replay->outcome;
-	struct conversations *conversations =
-		conversations_create(&replay->crowd, policy, MOST_CONVERSATIONS);
+	size_t fixed_bytes = allocated_bytes();
+	struct conversations *conversations = conversations_create(
+		&replay->crowd, policy,
+		MIN(memory_bytes / BYTES_PER_CONVERSATION + 1, MOST_CONVERSATIONS));
 	struct recorded segment;
 
 	outcome->tally = (struct replay_tally){0};
 	outcome->duration_ns = 0;
 	changes_run_until(&replay->changes, 0);
-	while (capture_next(capture, &segment)) {
+	while (!outcome->ran_out_of_memory && capture_next(capture, &segment)) {
 		changes_run_until(&replay->changes, outcome->duration_ns);
 		hear(conversations, outcome, &segment);
 		wire_settle(&replay->wire);
+		outcome->ran_out_of_memory = allocated_bytes() > fixed_bytes + memory_bytes;
 	}
 	conversations_destroy(conversations);
 	await_last_answers(replay);
@@ -123,14 +159,17 @@ void replay_capture(int descriptor, const struct replay_order *order, struct pol
 	wire_adapt_policy(policy);
 	shop_adapt_policy(policy);
 	build_gateway(replay, order, policy);
-	play(replay, &capture, policy);
+	play(replay, &capture, policy, order->memory_bytes);
 	capture_close(&capture);
 
 	pools_count(judge_pools(replay->judge), wire_now_ns(&replay->wire), &outcome->counters);
+	if (replay->till)
+		till_finish(replay->till);
 	changes_finish(&replay->changes);
 	wire_close(&replay->wire);
 	pages_destroy(replay->pages);
 	judge_destroy(replay->judge);
 	lists_destroy(replay->changes.lists);
-	free(replay);
+	free(replay->till);
+	deallocate(replay);
 }

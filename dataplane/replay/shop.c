@@ -43,7 +43,7 @@ static void serve(struct peer *peer)
 		timer_stop(&checkout->alarm.timer);
 		framer_clear(&checkout->framer);
 		tcp_release(&wire->tcp, &peer->tcp);
-		free(checkout);
+		deallocate(checkout);
 		return;
 	}
 	read_request(checkout);

@@ -112,6 +112,14 @@ static void note_segment(const struct survey *survey, const struct recorded *seg
 	server->tls_handshakes += is_tls;
 }
 
+static void note_answer(struct replay_outcome *outcome, const struct flow *flow)
+{
+	int known = find_server(outcome, &(struct socket_address){flow->remote, flow->remote_port});
+
+	if (known >= 0)
+		outcome->servers[known].answers_syns = true;
+}
+
 static uint64_t requests_on(const struct replay_outcome *outcome, uint16_t port)
 {
 	uint64_t requests = 0;
@@ -148,8 +156,7 @@ static bool listeners_were_asked(const struct survey *survey)
 	for (unsigned i = 0; i < survey->outcome->server_count; i++) {
 		const struct replay_server *server = &survey->outcome->servers[i];
 
-		if (server->requests + server->tls_handshakes > 0 &&
-		    is_listener(survey->policy, &server->address))
+		if (server->requests > 0 && is_listener(survey->policy, &server->address))
 			return true;
 	}
 	return false;
@@ -180,13 +187,19 @@ void survey_capture(struct capture *capture, const struct replay_order *order,
 	struct recorded segment;
 
 	while (capture_next(capture, &segment))
-		note_segment(&survey, &segment);
+		if (recorded_answers_syn(&segment))
+			note_answer(capture->outcome, &segment.flow);
+		else
+			note_segment(&survey, &segment);
 	assign_services(&survey);
 }
 
-uint16_t survey_service(const struct replay_outcome *outcome, const struct flow *flow)
+const struct replay_server *survey_server(const struct replay_outcome *outcome,
+					  const struct flow *flow)
 {
 	int known = find_server(outcome, &(struct socket_address){flow->local, flow->local_port});
 
-	return known < 0 ? REPLAY_NO_SERVICE : outcome->servers[known].service;
+	return known < 0 || outcome->servers[known].service == REPLAY_NO_SERVICE
+		       ? NULL
+		       : &outcome->servers[known];
 }

@@ -10,5 +10,6 @@
 void survey_capture(struct capture *capture, const struct replay_order *order,
 		    const struct policy *policy);
 
-/* The service that plays a segment's receiver, or REPLAY_NO_SERVICE. */
-uint16_t survey_service(const struct replay_outcome *outcome, const struct flow *flow);
+/* A segment's receiver, if that is played; or NULL. */
+const struct replay_server *survey_server(const struct replay_outcome *outcome,
+					  const struct flow *flow);

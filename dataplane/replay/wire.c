@@ -50,6 +50,8 @@ static struct socket_address listener_of(uint16_t service, bool ipv4)
 
 void wire_adapt_policy(struct policy *policy)
 {
+	for (unsigned i = 0; i < policy->route_count; i++)
+		policy->routes[i].answers.redirects = false;
 	policy->listener_count = 0;
 	for (uint16_t service = 0; service < policy->service_count; service++)
 		for (int ipv4 = 0; ipv4 < 2; ipv4++)
@@ -156,7 +158,7 @@ void wire_close(struct wire *wire)
 				ignore(wire->tcp.table[slot]);
 	STAILQ_CONCAT(&wire->unused, &wire->to_engine);
 	while ((parcel = take_first(&wire->unused)))
-		free(parcel);
+		deallocate(parcel);
 	tcp_stack_free(&wire->tcp);
 	engine_destroy(wire->engine);
 }
@@ -254,6 +256,8 @@ static void deliver_all(struct wire *wire, struct parcel_queue *queue, struct pa
 
 	while ((parcel = take_first(queue))) {
 		deliver(wire, &parcel->frame);
+		if (wire->observe)
+			wire->observe(wire->observe_context);
 		if (parcel->frame.fate == FRAME_REPLY)
 			post(replies, &parcel->frame);
 		else

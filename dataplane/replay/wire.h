@@ -35,6 +35,9 @@ struct wire {
 	/* Makes the peer for a connection that the engine opens. */
 	struct peer *(*accept)(void *context);
 	void *accept_context;
+	/* Optional. It is called whenever the engine may have judged a request. */
+	void (*observe)(void *context);
+	void *observe_context;
 
 	struct settings settings, far_settings;
 	struct network far;
@@ -46,11 +49,11 @@ struct wire {
 
 /*
  * Gives the policy listeners of the wire's own, for each service and family, so that a capture's
- * addresses and TLS do not matter. Call it before a judge is made.
+ * addresses and TLS do not matter, and no route redirects to HTTPS. Call it before a judge is made.
  */
 void wire_adapt_policy(struct policy *policy);
 
-/* The wire is zeroed but for `accept`. It supplies the ports and the output of `engine`. */
+/* The wire is zeroed but for its hooks. It supplies the ports and the output of `engine`. */
 void wire_open(struct wire *wire, struct engine_settings engine);
 /* Peers that are still open get a last event. */
 void wire_close(struct wire *wire);

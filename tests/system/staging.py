@@ -13,6 +13,7 @@ from lab.gateway import SMALL_TABLES, merged, program
 from lab.process import run
 from lab.traffic.recording import LINK_ETHERNET, pcap_header, pcap_record
 
+CLIENT_HELLO = b"\x16\x03\x01\x00\x40\x01" + bytes(63)
 MACS = "02:00:00:00:00:02", "02:00:00:00:00:01"
 
 
@@ -44,10 +45,11 @@ class Talk:
     def close(self, at_s):
         return self.say(at_s, b"", ACK | FIN)
 
-    def acknowledge(self, at_s):
+    def acknowledge(self, at_s, flags=ACK, sequence=1):
         client = self.next
         self.stage.record(at_s, Segment(client.destination, client.destination_port, client.source,
-                                        client.source_port, 1, client.sequence))
+                                        client.source_port, sequence, client.sequence, flags))
+        return self
 
 
 class Stage:
@@ -94,6 +96,22 @@ class Stage:
 
     def replay(self, *options, path=None):
         return Report(self.run("--json", *options, path=path).stdout)
+
+
+def pcapng_section(byte_order, interfaces, frames):
+    """Interfaces are (link type, if_tsresol), and frames (interface, ticks, bytes)."""
+    def block(kind, layout, *fields, tail=b""):
+        body = struct.pack(byte_order + layout, *fields) + tail + bytes(-len(tail) % 4)
+        length = struct.pack(byte_order + "I", len(body) + 12)
+        return struct.pack(byte_order + "I", kind) + length + body + length
+
+    return b"".join([
+        block(0x0A0D0D0A, "IHHq", 0x1A2B3C4D, 1, 0, -1),
+        *(block(1, "HxxIHHBxxxI", link, 1000 + link, 9, 1, resolution, 0)
+          for link, resolution in interfaces),
+        block(4, "I", 0),
+        *(block(6, "5I", interface, ticks >> 32, ticks % 2**32, len(frame), len(frame), tail=frame)
+          for interface, ticks, frame in frames)])
 
 
 class Report:

@@ -2,13 +2,16 @@
 
 import pytest
 from shop import BUY, JSON, ORDER, allowance, as_user, noise, request_of_size
-from staging import Stage
+from staging import CLIENT_HELLO, Stage
 
-from lab.addresses import crowd
+from lab.addresses import GATEWAY, crowd
 from lab.frames import RST
+from lab.gateway import program
 from lab.messages import chunked, request
+from lab.process import run
 
 ONE_A_SECOND = {**BUY, "limits": {"per": "ip", "rate": "1/s", "burst": 1}}
+REDIS = {"url": "unix:///nowhere", "stock_key": "stock:{item}"}
 
 
 @pytest.fixture
@@ -127,22 +130,54 @@ def test_a_route_opens_by_the_captures_time_or_by_a_given_one(stage):
                                                                         "admitted": 1}
 
 
-def test_stock_is_what_the_operator_says(stage):
-    stage.configure([{**BUY, "stock": {"factor": 2, "window": "10s"}}],
-                    redis={"url": "unix:///nowhere", "stock_key": "stock:{item}"})
-    for item in "1" * 10 + "22":
-        stage.ask(0, request(f"/buy/{item}"))
-    report = stage.replay("--stock", "1=3", "--stock", "2=0")
-    assert (report.verdicts, report.warnings) == ({"admitted": 6, "busy": 4, "sold_out": 2}, [])
+def test_orders_take_stock_once_the_shop_has_answered(stage):
+    stage.configure([{**BUY, "stock": {"factor": 2, "window": "10s"}}], redis=REDIS)
+    for at_s, items in (0, "1" * 10 + "22"), (2, "1"):
+        for item in items:
+            stage.ask(at_s, request(f"/buy/{item}"))
+    report = stage.replay("--stock", "1=3", "--stock", "2=0", "--backend-delay", "1s")
+    assert (report.verdicts, report.warnings) == ({"admitted": 6, "busy": 4, "sold_out": 3}, [])
+    assert report.played["units_sold"] == 3
     report = stage.replay()
-    assert report.verdicts == {"admitted": 12} and "--stock" in report.warnings[0]
+    assert report.verdicts == {"admitted": 13} and "--stock" in report.warnings[0]
 
 
-@pytest.mark.parametrize("start, line_end", [("", "\n"), ("\ufeff", "\r\n")])
-def test_a_state_file_tells_the_story_of_a_sale(stage, start, line_end):
+def test_only_the_route_for_orders_takes_stock_however_many_come(stage):
+    stage.configure([{**BUY, "name": "look", "path": "/look/{item}"}, BUY], redis=REDIS)
+    stage.talk().open().say(0, request("/look/1") * 10 + request("/buy/1") * 500)
+    report = stage.replay("--stock", "1=400", "--orders", "shop/buy")
+    assert report.verdicts == {"admitted": 410, "sold_out": 100}
+    assert "--orders" in stage.replay("--stock", "1=400").warnings[0]
+
+
+@pytest.mark.parametrize("key, sold_out", [("stock:{item}", 2), ("stock:{item}:{slot}", 1)])
+def test_an_item_without_stock_is_as_missing_stock_says(stage, key, sold_out):
+    stage.configure([{**BUY, "open": {"from": "2027-01-01T00:00:00Z"}},
+                     {**BUY, "name": "look", "path": "/look/{item}"}],
+                    redis={**REDIS, "stock_key": key, "missing_stock": "sold_out"})
+    stage.ask(0, request("/buy/1") + request("/buy/2") + request("/look/2"))
+    assert stage.replay("--stock", "1=5").verdicts == {"admitted": 3 - sold_out,
+                                                       "sold_out": sold_out}
+
+
+def test_todays_https_configuration_plays_a_plain_capture_on_any_machine(stage):
+    tls = {"certificates": [{"cert": "absent.pem", "key": "absent.key"}]}
+    stage.configure([{**BUY, "redirect": "https", "limits": allowance("ip", 1)}],
+                    {"listen": f"{GATEWAY}:443", "listen_plain": f"{GATEWAY}:80", "tls": tls},
+                    secret_file="absent", control={"user": "absent", "group": "absent"},
+                    redis={**REDIS, "password_file": "absent"})
+    stage.ask(0, CLIENT_HELLO, port=443)
+    stage.ask(0, request("/buy/1") * 2, port=8080)
+    assert stage.replay().verdicts == {"admitted": 1, "rate_limited": 1}
+    complaints = stage.run().stderr
+    assert "absent, so no recorded" in complaints and "no request was redirected" in complaints
+    assert run(program(), "check", "-c", stage.config_path, check=False).returncode == 1
+
+
+def test_a_state_file_tells_the_story_of_a_sale(stage):
     stage.configure([{**BUY, "require": ["reservation", "purchase_limit"]}],
                     redis={"url": "unix:///nowhere"}, blacklist={"action": "refuse"})
-    state = stage.write("state.txt", start + line_end.join([
+    state = stage.write("state.txt", "\ufeff" + "\r\n".join([
         "at 2s restock 7", "at 1s soldout 7  # the first batch", "", "# who may buy",
         'reserved "7" ann', "at 3s block-user ann", "at 4s unblock-user ann",
         "at 5s block 198.19.0.0/24", "at 6s unblock 198.19.0.0/24", "at 7s bought 7 ann"]))

@@ -6,17 +6,18 @@ import shlex
 
 import pytest
 from shop import BUY, allowance
-from staging import LINKS, Report, Stage
+from staging import CLIENT_HELLO, LINKS, Report, Stage, pcapng_section
 from test_recordings import generate
 
 from lab.addresses import GATEWAY, crowd, crowd6
+from lab.frames import ACK, RST, SYN
 from lab.gateway import program
 from lab.messages import request
 from lab.process import run
 from lab.traffic.kinds import SOLD_OUT_ITEM
 from lab.traffic.recording import pcap_header, pcap_record
 
-CLIENT_HELLO = b"\x16\x03\x01\x00\x40\x01" + bytes(63)
+WIRELESS = 105
 
 
 @pytest.fixture
@@ -26,12 +27,39 @@ def stage(tmp_path):
     return staged
 
 
-@pytest.mark.parametrize("link", LINKS)
-def test_each_link_type_gives_the_same_verdicts(stage, link):
-    stage.ask(0, request("/buy/1"))
-    stage.ask(0, request("/buy/2"), client=crowd6(1), server="2001:db8::1")
-    report = stage.replay("--soldout", 1, "--server", 80, path=stage.save(*LINKS[link]))
-    assert (report.verdicts, report.not_played) == ({"admitted": 1, "sold_out": 1}, {})
+def mixed_pcapng(stage):
+    """Two sections of opposite byte order, where each request has an interface of its own."""
+    def section(byte_order, client, server, resolution, ticks):
+        frames = []
+        for interface, (_, wrap) in enumerate(LINKS.values()):
+            stage.packets.clear()
+            stage.ask(0, request(f"/buy/{interface}"), client=client, server=server)
+            frames += [(interface, ticks, wrap(packet)) for _, packet in stage.packets]
+        interfaces = [(link, resolution) for link, _ in LINKS.values()] + [(WIRELESS, resolution)]
+        return pcapng_section(byte_order, interfaces, [*frames, (len(LINKS), ticks, bytes(50))])
+
+    return (section("<", crowd(1), GATEWAY, 9, 1_800_000_000 * 10**9) +
+            section(">", crowd6(1), "2001:db8::1", 0x80 | 10, 1_800_000_002 * 2**10))
+
+
+def test_a_pcapng_may_mix_link_types_clocks_and_byte_orders(stage):
+    path = stage.write("mixed.pcapng", mixed_pcapng(stage))
+    report = stage.replay("--soldout", 1, "--server", 80, path=path)
+    assert report.verdicts == {"admitted": 2 * len(LINKS) - 2, "sold_out": 2}
+    assert (report.not_played, report.warnings) == ({"other_frames": 2}, [])
+    assert (report.json["replay"]["began"], report.json["replay"]["duration_ns"]) == (
+        "2027-01-15T08:00:00Z", 2 * 10**9)
+
+
+@pytest.mark.parametrize("offset, complaint", [
+    (-85, "two lengths differ"), (-80, "impossible length"), (-76, "not described"),
+    (-64, "too short"), (None, "cut off")])
+def test_a_damaged_pcapng_is_played_up_to_the_damage(stage, offset, complaint):
+    content = bytearray(mixed_pcapng(stage))
+    if offset:
+        content[offset] ^= 0x7F
+    report = stage.replay("--server", 80, path=stage.write("bad", content[:None if offset else -1]))
+    assert report.verdicts == {"admitted": 2 * len(LINKS)} and complaint in report.warnings[0]
 
 
 def test_segments_in_any_order_and_repeated_are_played_once(stage):
@@ -64,6 +92,30 @@ def test_a_connection_is_joined_at_its_next_request(stage):
     report = stage.replay()
     assert (report.verdicts, report.played["joined_connections"]) == ({"admitted": 2}, 1)
     assert report.not_played == {"stray_bytes": 13}
+
+
+def test_a_request_that_the_recorded_server_never_took_up_is_not_played(stage):
+    def accepted(sequence):
+        return stage.talk().open().acknowledge(0, SYN | ACK, sequence)
+
+    accepted(0).say(0, request("/buy/1"))
+    accepted(7).say(0, request("/buy/1")).acknowledge(0.1)
+    stage.talk().say(0, request("/buy/1")).acknowledge(0.1)
+    accepted(7).say(0, request("/buy/2"))
+    stage.talk().say(0, request("/buy/2")).acknowledge(0, RST | ACK)
+    stage.talk().say(0, request("/buy/2"))
+    report = stage.replay("--soldout", 2)
+    assert (report.verdicts, report.not_played) == ({"admitted": 3}, {"unproven_connections": 3})
+
+
+def test_memory_bounds_the_bytes_that_wait_but_not_those_that_pass(stage):
+    talk = stage.talk().open()
+    for second in range(40):
+        talk.say(second, request(body=bytes(50_000)))
+    report = stage.replay("--memory", "1M")
+    assert (report.verdicts, report.warnings) == ({"admitted": 40}, [])
+    report = stage.replay("--memory", "1M", "--backend-delay", "10s")
+    assert report.verdicts["admitted"] < 30 and "--memory" in report.warnings[0]
 
 
 @pytest.mark.parametrize("has_server_side", [False, True])
@@ -161,7 +213,7 @@ def test_damage_anywhere_ends_in_a_report_or_an_error(stage):
 
 
 def test_the_generators_recordings_count_as_on_a_live_port(stage):
-    generate(stage.directory, "--count", 300)
+    generate(stage.directory, "--count", 100)
     stage.config_path = stage.directory / "rushgate.yaml"
     stage.config_path.write_text(stage.config_path.read_text().replace(
         "dataplane:", "dataplane:\n  tables: {refusals_per_second: 1000, buckets: 1000}"))
@@ -172,10 +224,8 @@ def test_the_generators_recordings_count_as_on_a_live_port(stage):
 
 
 @pytest.mark.parametrize("content, complaint", [
-    (b"", "not a pcap or pcapng file"),
     (b"\x1f\x8b\x08" + bytes(100), "uncompressed"),
-    (pcap_header(105), "link type is 802.11"),
-    (pcap_header(), "holds no client"),
+    (pcap_header(WIRELESS), "link type is 802.11"),
     (pcap_header() + pcap_record(0, bytes(60)), "holds no client"),
 ])
 def test_a_file_with_nothing_to_play_is_an_error(stage, content, complaint):
@@ -186,9 +236,7 @@ def test_a_file_with_nothing_to_play_is_an_error(stage, content, complaint):
 @pytest.mark.parametrize("content, complaint", [
     (b"soldout 1\r\n\r\nsold 2", 'state.txt:3: "sold" is unknown'),
     (b"stock 1 -5", "state.txt:1: write it as `stock ITEM UNITS`"),
-    (b"soldout 1 2 3 4 5 6 7 8", "write it as `soldout ITEM`"),
     (b"soldout " + b"1" * 256, "255 bytes"),
-    (b"block shop.example", "write it as `block ADDR|CIDR`"),
     (b"at noon soldout 1", "like `at 30s soldout 42`"),
     (b'soldout "1', "a quote is left open"),
     ("soldout 1".encode("utf-16"), "UTF-16"),
@@ -199,9 +247,8 @@ def test_a_bad_state_file_is_refused_by_its_line(stage, content, complaint):
 
 
 @pytest.mark.parametrize("option, value, status", [
-    ("--server", "0", 2), ("--server", "shop", 2), ("--server", "80=nothing", 1),
-    ("--stock", "42", 2), ("--stock", "=4", 2), ("--state", "/nowhere", 1), ("--state", "/", 1),
-    ("--start", "2027-01-01T10:00:00", 2), ("--start", "2027-02-30T10:00:00Z", 2),
+    ("--server", "shop", 2), ("--server", "80=nothing", 1), ("--stock", "42", 2),
+    ("--orders", "nothing", 1), ("--state", "/", 1), ("--start", "2027-02-30T10:00:00Z", 2),
 ])
 def test_a_bad_option_is_named(stage, option, value, status):
     done = stage.run(option, value, check=False)

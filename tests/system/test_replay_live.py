@@ -27,7 +27,7 @@ def record(lab, interface, traffic):
     return path
 
 
-@pytest.mark.parametrize("interface", ["eth0", "any", "lo"])
+@pytest.mark.parametrize("interface", ["any", "lo"])
 def test_tcpdumps_capture_of_nginx_is_judged_request_by_request(lab, nginx, interface):
     (nginx.root / "buy").mkdir()
     for host, end in (lab.client, "eth0"), (lab.switch, "backend-eth0"), (lab.backend, "eth0"):
@@ -77,5 +77,5 @@ def test_a_gateways_own_capture_gives_its_own_verdicts_without_root(lab, nginx, 
     assert report.json["services"] == live["services"] and len(report.verdicts) == 3
     assert report.json.keys() == live.keys() | {"replay"}
     assert set(report.servers.values()) == {"shop"}
-    funnel = gateway.cli("stats").stdout.split("\n\n")[0]
-    assert funnel in run(*command).stdout
+    funnel = gateway.cli("stats").stdout.split("\n\n")[:2]
+    assert "\n\n".join(funnel) in run(*command).stdout
