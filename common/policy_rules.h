@@ -79,6 +79,7 @@ struct policy_lottery {
 	bool applies;
 	uint32_t chance;    /* out of LOTTERY_CERTAIN */
 	uint64_t window_ms; /* 0: one draw an opening */
+	struct policy_text secret;
 };
 
 #define STOCK_FACTOR_UNIT 1000
@@ -117,6 +118,7 @@ struct ban_rule {
 struct service_rules {
 	enum user_proof user_proof;
 	struct policy_text user_claim;
+	struct policy_text audience, issuer; /* that a JWT must name, unless empty */
 	struct policy_secrets user_secrets;
 	struct ban_rule ban;
 };

@@ -34,6 +34,7 @@ static void read_chance(const struct value *value, void *field)
 static const struct key lottery_keys[] = {
 	{"admit", read_chance, offsetof(struct policy_lottery, chance), .required = "20%"},
 	{"window", read_period_ms, .offset = offsetof(struct policy_lottery, window_ms)},
+	{"secret_file", read_lottery_secret, .offset = offsetof(struct policy_lottery, secret)},
 	{0},
 };
 
@@ -42,7 +43,10 @@ void read_lottery(const struct value *value, void *route_draft)
 	struct policy_lottery *lottery = &((struct route_draft *)route_draft)->route.rules.lottery;
 
 	value_read_mapping(value, lottery_keys, lottery);
-	require_secret(value);
+	if (lottery->secret.length == 0) {
+		require_secret(value);
+		lottery->secret = lottery_secret(&policy_of(value)->rules.secrets);
+	}
 	lottery->applies = true;
 }
 

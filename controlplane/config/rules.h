@@ -35,6 +35,9 @@ struct policy_range zone_compile(const struct value *value);
 /* secrets.c */
 void read_secret_file(const struct value *value, void *unused);
 void require_secret(const struct value *value);
+/* Which of a file's secrets seeds a lottery, and the reader of a lottery's own file. */
+struct policy_text lottery_secret(const struct policy_secrets *secrets);
+void read_lottery_secret(const struct value *value, void *secret);
 void read_user(const struct value *value, void *service_draft);
 
 /* tokens.c */

@@ -8,6 +8,7 @@
 #define MOST_FILE_BYTES (1u << 20)
 #define LEAST_SAFE_BYTES 16
 #define UTF8_MARK SPAN("\xef\xbb\xbf")
+#define EXAMPLE_START SPAN("example only:") /* of config/example.secret */
 #define MAKE_ONE "`openssl rand -hex 32`"
 
 static bool starts_with(struct span text, struct span start)
@@ -52,6 +53,11 @@ static void add_secret(const struct value *value, struct policy_secrets *secrets
 	if (secret.length < LEAST_SAFE_BYTES)
 		value_warn(value,
 			   "secret %u in %s is short enough to guess; make one with " MAKE_ONE,
+			   secrets->count + 1, value_path(value));
+	if (starts_with(secret, EXAMPLE_START))
+		value_warn(value,
+			   "secret %u in %s is the public example, with which anyone can sign; "
+			   "make your own with " MAKE_ONE,
 			   secrets->count + 1, value_path(value));
 	secrets->texts[secrets->count++] = policy_add_text(value, secret);
 }
@@ -110,22 +116,51 @@ void require_secret(const struct value *value)
 			   "top level, and fill that file from " MAKE_ONE);
 }
 
+/* A rotation puts the new secret first, so the last is the one that stays. */
+struct policy_text lottery_secret(const struct policy_secrets *secrets)
+{
+	return secrets->texts[secrets->count - 1];
+}
+
+void read_lottery_secret(const struct value *value, void *secret)
+{
+	struct policy_secrets secrets = {0};
+
+	read_secrets(value, &secrets);
+	*(struct policy_text *)secret = lottery_secret(&secrets);
+}
+
 static void read_proof(const struct value *value, void *proof)
 {
 	*(enum user_proof *)proof =
 		USER_SIGNED + value_choice(value, CHOICES("signed", "jwt"), NULL);
 }
 
-static void read_claim(const struct value *value, void *target)
+static struct policy_text claim_text(const struct value *value, const struct service_rules *rules)
 {
-	struct service_rules *rules = target;
-
 	if (rules->user_proof != USER_JWT)
 		value_fail(value, "only a JWT has claims; write verify: jwt, or remove the key");
+	if (!*value_text(value))
+		value_fail(value, "the value is empty; give one, or remove the key");
+	return policy_add_text(value, span_of(value_text(value)));
+}
+
+static void read_audience(const struct value *value, void *rules)
+{
+	((struct service_rules *)rules)->audience = claim_text(value, rules);
+}
+
+static void read_issuer(const struct value *value, void *rules)
+{
+	((struct service_rules *)rules)->issuer = claim_text(value, rules);
+}
+
+static void read_claim(const struct value *value, void *rules)
+{
+	((struct service_rules *)rules)->user_claim = claim_text(value, rules);
 	if (!is_source_name(SOURCE_JSON, value_text(value)))
 		value_fail(value, "\"%.80s\" is not a claim; write it like sub or user.id",
 			   value_text(value));
-	rules->user_claim = policy_add_text(value, span_of(value_text(value)));
 }
 
 #define SERVICE_FIELD(field) offsetof(struct policy_service, field)
@@ -134,6 +169,8 @@ static const struct key user_keys[] = {
 	{"from", read_sources, SERVICE_FIELD(user_sources), .required = "cookie:session"},
 	{"verify", read_proof, SERVICE_FIELD(rules.user_proof), .required = "jwt (or signed)"},
 	{"claim", read_claim, .offset = SERVICE_FIELD(rules)},
+	{"audience", read_audience, .offset = SERVICE_FIELD(rules)},
+	{"issuer", read_issuer, .offset = SERVICE_FIELD(rules)},
 	{"secret_file", read_secrets, .offset = SERVICE_FIELD(rules.user_secrets)},
 	{0},
 };

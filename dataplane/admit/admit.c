@@ -3,6 +3,7 @@
 #include "admit/budgets.h"
 #include "admit/dry_run.h"
 #include "admit/rules.h"
+#include "admit/user.h"
 #include "common/memory.h"
 
 struct judge *judge_create(const struct policy *policy, const struct lists *lists,
@@ -124,11 +125,31 @@ void admit_workspace_destroy(struct admit_workspace *workspace)
 	table_free(workspace);
 }
 
-static bool is_sold_out(const struct judge *judge, const struct admit_case *prepared)
+/* On a route with an earlier rule, that is for rules_weigh to find. */
+static inline bool is_sold_out(const struct judge *judge, const struct admit_case *prepared)
 {
-	return prepared->has_item &&
-	       !judge->policy->routes[prepared->ruling.route].ignores_sold_out &&
-	       lists_sold_out(judge->lists, prepared->item);
+	const struct lists *lists = judge->lists;
+
+	return prepared->has_item && judge->rules.asks_stock_first[prepared->ruling.route] &&
+	       (lists_sold_out(lists, prepared->item) ||
+		(lists_know_any_stock(lists) &&
+		 stock_is_sold_out(lists_stock(lists, prepared->item, STOCK_NO_OPENING))));
+}
+
+static inline bool heeds_blocked_users(const struct judge *judge,
+				       const struct admit_request *request)
+{
+	return lists_blocks_any_user(judge->lists) && request->service->user_sources.count > 0;
+}
+
+OUT_OF_LINE ONE_PIECE static bool may_be_blocked(const struct judge *judge,
+						 struct admit_workspace *workspace,
+						 const struct admit_request *request)
+{
+	struct http_scratch scratch = workspace_scratch(workspace);
+	struct key_reader reader = {judge->policy, &judge->key, request, &scratch};
+
+	return user_may_be_blocked(&reader, judge->lists);
 }
 
 void admit_route(const struct judge *judge, struct admit_workspace *workspace,
@@ -144,9 +165,7 @@ void admit_route(const struct judge *judge, struct admit_workspace *workspace,
 	prepared->knows_route = outcome == ROUTE_CHOSEN;
 	prepared->has_item = prepared->knows_route && match.item.state == KEY_FOUND;
 	prepared->item_awaits_body = !prepared->knows_route || match.item.awaits_body;
-	prepared->has_rules = judge->rules.governs[match.route] ||
-			      lists_blocks_any_user(judge->lists) ||
-			      lists_know_any_stock(judge->lists);
+	prepared->has_rules = judge->rules.governs[match.route];
 	prepared->is_unroutable = outcome == ROUTE_INVALID;
 	prepared->bucket_count = 0;
 	prepared->dry = (struct dry_run_case){.applies = request->service->dry_run,
@@ -156,6 +175,8 @@ void admit_route(const struct judge *judge, struct admit_workspace *workspace,
 		prepared->item = lists_item_key(judge->lists, match.item.text);
 	if (!request->client_is_cleared && lists_blocks(judge->lists, &request->client))
 		case_refuse(prepared, judge_blacklist_reply(judge, match.route));
+	else if (prepared->is_unroutable && heeds_blocked_users(judge, request))
+		prepared->has_rules = true;
 	else if (prepared->is_unroutable && !prepared->has_rules)
 		case_refuse(prepared, REPLY_INVALID);
 }
@@ -181,15 +202,18 @@ void admit_weigh(const struct judge *judge, struct admit_workspace *workspace,
 {
 	if (prepared->ruling.kind == RULING_REFUSE)
 		return;
-	if (prepared->has_rules) {
+
+	bool sold_out = is_sold_out(judge, prepared);
+	/* An invalid key outranks a sold-out item, but most routes cannot have one. */
+	bool needs_keys = !sold_out || judge->limiter.keys_can_clash[prepared->ruling.route];
+
+	if ((needs_keys && prepared->has_rules) ||
+	    (heeds_blocked_users(judge, request) && may_be_blocked(judge, workspace, request))) {
+		prepared->has_rules = true;
 		rules_weigh(judge, workspace, request, prepared, now_ns);
 		return;
 	}
-
-	bool sold_out = is_sold_out(judge, prepared);
-
-	/* Only an invalid key outranks a sold-out item, so most of these need no key read. */
-	if (!sold_out || judge->limiter.keys_can_clash[prepared->ruling.route])
+	if (needs_keys)
 		claim_buckets(judge, workspace, request, prepared);
 	if (sold_out && prepared->ruling.kind != RULING_REFUSE)
 		case_refuse(prepared, REPLY_SOLD_OUT);
@@ -229,7 +253,7 @@ ONE_PIECE struct ruling admit(struct judge *judge, struct admit_workspace *works
 	struct admit_case prepared;
 
 	admit_route(judge, workspace, request, &prepared);
-	if (prepared.has_rules) {
+	if (prepared.has_rules || heeds_blocked_users(judge, request)) {
 		admit_weigh(judge, workspace, request, &prepared, now_ns);
 		return admit_decide(judge, workspace, &prepared, mode, now_ns);
 	}

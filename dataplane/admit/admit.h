@@ -120,7 +120,7 @@ struct admit_case {
 	bool knows_route;     /* false while the choice waits for the body */
 	bool has_item;
 	bool item_awaits_body;
-	bool has_rules;     /* besides sold-out flags and limits */
+	bool has_rules;     /* besides sold-out items and limits */
 	bool is_unroutable; /* invalid, unless one of those rules refuses it first */
 	uint8_t bucket_count;
 	struct dry_run_case dry;

@@ -201,7 +201,8 @@ void hearing_note_user(struct hearing *hearing)
 /* Nothing of this box or this request but the user and the item goes in. */
 static bool wins_draw(struct hearing *hearing, uint64_t round)
 {
-	const struct hash_key *key = &hearing->judge->rules.lottery_key;
+	const struct hash_key *key =
+		&hearing->judge->rules.lottery_keys[hearing->prepared->ruling.route];
 	struct span item = hearing_item_text(hearing), user = hearing->user.name;
 	uint64_t ticket = hash_pair(key, (uint64_t)hearing->timetable->opening.from_s, round);
 

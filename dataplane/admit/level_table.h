@@ -29,3 +29,8 @@ bool level_table_set(struct level_table *table, uint64_t key, uint32_t level);
 void level_table_remove(struct level_table *table, uint64_t key);
 /* False if the key is absent. */
 bool level_table_get(const struct level_table *table, uint64_t key, uint32_t *level);
+
+static inline void level_table_prefetch(const struct level_table *table, uint64_t key)
+{
+	__builtin_prefetch(&table->lines[hash_reduce(key, table->line_count)]);
+}

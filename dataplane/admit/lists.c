@@ -257,7 +257,11 @@ uint64_t lists_item_key(const struct lists *lists, struct span item)
 
 void lists_prefetch_item(const struct lists *lists, uint64_t item_key)
 {
+	const struct level_table *levels = &lists->by_id[LIST_STOCK].live->levels;
+
 	key_set_prefetch(&lists->by_id[LIST_SOLD_OUT].live->singles, item_key);
+	if (levels->count > 0)
+		level_table_prefetch(levels, fingerprint_join(item_key, 0));
 }
 
 static inline bool holds(const struct lists *lists, enum list_id list, uint64_t key)

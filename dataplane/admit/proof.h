@@ -14,6 +14,8 @@
 	X(EXPIRED, "has expired")                                            \
 	X(SPENT, "has been used")                                            \
 	X(EARLY, "is not valid yet")                                         \
+	X(WRONG_ISSUER, "is not from the `issuer`")                          \
+	X(WRONG_AUDIENCE, "is not for the `audience`")                       \
 	X(NAMELESS, "names no user of 1 to 255 bytes without control characters")
 
 enum proof_state {

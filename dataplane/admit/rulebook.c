@@ -39,30 +39,42 @@ static bool provide_ledgers(struct ledgers *ledgers, const struct policy *policy
 }
 
 /* SipHash, since not every box need have AES. */
-static void make_keys(struct rulebook *rulebook, const struct policy *policy,
-		      const struct hash_key *key)
+static void make_lottery_key(struct hash_key *key, const struct policy *policy,
+			     struct policy_text secret)
 {
-	uint8_t seed[MAC_BYTES] = {0};
+	struct keyring keyring;
+	uint8_t seed[MAC_BYTES];
 
-	keyring_init(&rulebook->keyring, policy, &policy->rules.secrets);
-	if (rulebook->keyring.count > 0)
-		keyring_sign(&rulebook->keyring, SIGNED_LINES(SPAN("lottery")), seed);
-	hash_key_init(&rulebook->lottery_key, HASH_SIPHASH, seed);
-	hash_key_derive(&rulebook->nonce_key, key, "nonces");
+	keyring_init(&keyring, policy, &(struct policy_secrets){{secret}, 1});
+	keyring_sign(&keyring, SIGNED_LINES(SPAN("lottery")), seed);
+	hash_key_init(key, HASH_SIPHASH, seed);
+}
+
+static void study_route(struct rulebook *rulebook, const struct policy *policy,
+			const struct service_rules *service, unsigned index)
+{
+	const struct policy_route *route = &policy->routes[index];
+	const struct route_rules *rules = &route->rules;
+
+	rulebook->governs[index] = service->user_proof != USER_UNVERIFIED ||
+				   service->ban.refusals > 0 || has_rules(rules);
+	rulebook->asks_stock_first[index] = !route->ignores_sold_out && !rules->windows.count &&
+					    !rules->needs_user && !rules->parameters.count;
+	if (rules->lottery.applies)
+		make_lottery_key(&rulebook->lottery_keys[index], policy, rules->lottery.secret);
 }
 
 static void study(struct rulebook *rulebook, const struct policy *policy,
 		  const struct hash_key *key)
 {
-	make_keys(rulebook, policy, key);
+	keyring_init(&rulebook->keyring, policy, &policy->rules.secrets);
+	hash_key_derive(&rulebook->nonce_key, key, "nonces");
 	for (unsigned s = 0; s < policy->service_count; s++) {
 		const struct policy_service *service = &policy->services[s];
 
 		keyring_init(&rulebook->user_keyrings[s], policy, &service->rules.user_secrets);
 		for (unsigned r = service->routes.first; r <= policy_unmatched_route(service); r++)
-			rulebook->governs[r] = service->rules.user_proof != USER_UNVERIFIED ||
-					       service->rules.ban.refusals > 0 ||
-					       has_rules(&policy->routes[r].rules);
+			study_route(rulebook, policy, &service->rules, r);
 	}
 }
 

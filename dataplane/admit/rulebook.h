@@ -19,12 +19,13 @@ struct ledgers {
 
 struct rulebook {
 	bool governs[POLICY_MAX_ROUTES]; /* the route or its service has one of these rules */
-	uint64_t edition;                /* from 1, and one more for each policy */
+	bool asks_stock_first[POLICY_MAX_ROUTES]; /* none of them outranks a sold-out item */
+	uint64_t edition;                         /* from 1, and one more for each policy */
 	_Atomic int64_t unix_offset_ns;
 	struct ledgers *ledgers;
 	struct keyring keyring;
 	struct keyring user_keyrings[POLICY_MAX_SERVICES];
-	struct hash_key lottery_key; /* the same on boxes that share `secret_file` */
+	struct hash_key lottery_keys[POLICY_MAX_ROUTES]; /* alike on boxes that share the secret */
 	struct hash_key nonce_key;
 };
 

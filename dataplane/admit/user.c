@@ -102,13 +102,60 @@ static bool asks_for_hs256(struct span header, struct http_scratch *scratch)
 	       find_member(header, SPAN("crit"), scratch, &value) == HTTP_ABSENT;
 }
 
+static bool is_from(struct span issuer, struct span claims, struct http_scratch *scratch)
+{
+	struct span value;
+
+	return find_member(claims, SPAN("iss"), scratch, &value) == HTTP_FOUND &&
+	       span_equal(value, issuer);
+}
+
+/* RFC 7519 section 4.1.3: `aud` is one name, or a list of them. */
+static bool is_for(struct span audience, struct span claims, struct http_scratch *scratch)
+{
+	struct span value;
+
+	if (find_member(claims, SPAN("aud"), scratch, &value) == HTTP_FOUND)
+		return span_equal(value, audience);
+	for (unsigned element = 1;; element++) {
+		struct http_search search = {SPAN("aud"), scratch, HTTP_ABSENT, SPAN("")};
+
+		http_search_json_element(&search, claims, CLAIMS_DEPTH, element);
+		if (search.result != HTTP_FOUND || span_equal(search.value, audience))
+			return search.result == HTTP_FOUND;
+	}
+}
+
+static enum proof_state check_claims(const struct key_reader *reader, struct span claims,
+				     int64_t now_s, struct span *name)
+{
+	const struct service_rules *rules = &reader->request->service->rules;
+	const struct policy *policy = reader->policy;
+	struct http_scratch *scratch = reader->scratch;
+	int64_t expiry_s = INT64_MAX, start_s = 0;
+
+	if (!read_time_claim(claims, SPAN("exp"), scratch, &expiry_s) ||
+	    !read_time_claim(claims, SPAN("nbf"), scratch, &start_s))
+		return PROOF_MALFORMED;
+	if (now_s >= expiry_s || now_s < start_s)
+		return now_s >= expiry_s ? PROOF_EXPIRED : PROOF_EARLY;
+	if (rules->issuer.length && !is_from(policy_span(policy, rules->issuer), claims, scratch))
+		return PROOF_WRONG_ISSUER;
+	if (rules->audience.length &&
+	    !is_for(policy_span(policy, rules->audience), claims, scratch))
+		return PROOF_WRONG_AUDIENCE;
+
+	struct span claim = policy_span(policy, rules->user_claim);
+	return find_member(claims, claim, scratch, name) == HTTP_FOUND ? PROOF_GOOD
+								       : PROOF_NAMELESS;
+}
+
 /* The header never chooses the algorithm, and no JSON is read before the signature has held. */
 static enum proof_state check_jwt(const struct key_reader *reader, const struct keyring *keyring,
 				  int64_t now_s, struct span *text)
 {
 	struct http_scratch *scratch = reader->scratch;
 	struct span content = *text, signature, claims;
-	int64_t expiry_s = INT64_MAX, start_s = 0;
 	uint8_t mac[MAC_BYTES];
 
 	if (content.length > BEARER.length &&
@@ -126,15 +173,7 @@ static enum proof_state check_jwt(const struct key_reader *reader, const struct 
 		return PROOF_MALFORMED;
 	if (!asks_for_hs256(header, scratch))
 		return PROOF_WRONG_ALGORITHM;
-	if (!read_time_claim(claims, SPAN("exp"), scratch, &expiry_s) ||
-	    !read_time_claim(claims, SPAN("nbf"), scratch, &start_s))
-		return PROOF_MALFORMED;
-	if (now_s >= expiry_s || now_s < start_s)
-		return now_s >= expiry_s ? PROOF_EXPIRED : PROOF_EARLY;
-
-	struct span claim = policy_span(reader->policy, reader->request->service->rules.user_claim);
-	return find_member(claims, claim, scratch, text) == HTTP_FOUND ? PROOF_GOOD
-								       : PROOF_NAMELESS;
+	return check_claims(reader, claims, now_s, text);
 }
 
 /* It goes into a header, whose reader would trim it, and into lines that are signed. */
@@ -166,4 +205,19 @@ struct user user_read(const struct key_reader *reader, const struct keyring *key
 	if (user.state == PROOF_GOOD)
 		user.name = given.text;
 	return user;
+}
+
+bool user_may_be_blocked(const struct key_reader *reader, const struct lists *lists)
+{
+	const struct policy_service *service = reader->request->service;
+	struct key_text given = key_read_text(reader, service->user_sources);
+	struct span part;
+
+	if (given.state != KEY_FOUND || given.awaits_body)
+		return given.state == KEY_INVALID || given.awaits_body;
+	if (service->rules.user_proof == USER_JWT)
+		return true;
+	if (service->rules.user_proof == USER_SIGNED && proof_take_last_part(&given.text, &part))
+		proof_take_last_part(&given.text, &part);
+	return lists_blocks_user(lists, lists_user_key(lists, given.text));
 }

@@ -14,3 +14,5 @@ struct user {
 /* `keyring` has the secrets of the request's service. */
 struct user user_read(const struct key_reader *reader, const struct keyring *keyring,
 		      int64_t now_s);
+/* Checks no signature. If false, user_read finds neither a blocked user nor any doubt. */
+bool user_may_be_blocked(const struct key_reader *reader, const struct lists *lists);

@@ -65,12 +65,14 @@ static bool valid_route(const struct policy *policy, const struct route_rules *r
 	       (rules->needs_user || !(rules->needs_reservation || rules->has_purchase_limit)) &&
 	       valid_tokens(policy, &rules->demand, &rules->grant) &&
 	       IS_BOOLEAN(rules->lottery.applies) && rules->lottery.window_ms <= MOST_PERIOD_MS &&
+	       valid_text(policy, rules->lottery.secret) &&
 	       rules->stock.window_ms <= MOST_PERIOD_MS;
 }
 
 static bool valid_service(const struct policy *policy, const struct service_rules *rules)
 {
 	return rules->user_proof <= USER_JWT && valid_text(policy, rules->user_claim) &&
+	       valid_text(policy, rules->audience) && valid_text(policy, rules->issuer) &&
 	       (rules->user_proof != USER_JWT || rules->user_claim.length > 0) &&
 	       valid_secrets(policy, &rules->user_secrets) && IS_BOOLEAN(rules->ban.bans_users) &&
 	       rules->ban.within_ms <= MOST_PERIOD_MS && rules->ban.for_ms <= MOST_PERIOD_MS;

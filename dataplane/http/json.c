@@ -27,6 +27,9 @@ struct reader {
 		WANTED
 	} place; /* of the value that comes next */
 	bool saw_null;
+	unsigned wanted_element; /* 0: the wanted value may not be a list */
+	unsigned list_depth;     /* of that list, while it is open */
+	unsigned elements_seen;
 };
 
 static char peek(const struct reader *reader)
@@ -248,6 +251,9 @@ static bool begin_member(struct reader *reader)
 	struct span key;
 
 	reader->place = ELSEWHERE;
+	if (reader->depth == reader->list_depth &&
+	    ++reader->elements_seen == reader->wanted_element)
+		reader->place = WANTED;
 	if (!(reader->is_object & 1))
 		return true;
 	skip_space(reader);
@@ -266,8 +272,13 @@ static bool begin_member(struct reader *reader)
 
 static bool open_container(struct reader *reader, bool is_object)
 {
-	if (reader->place == WANTED || reader->depth == reader->depth_limit)
+	if (reader->depth == reader->depth_limit)
 		return false;
+	if (reader->place == WANTED) {
+		if (is_object || reader->wanted_element == 0 || reader->list_depth > 0)
+			return false;
+		reader->list_depth = reader->depth + 1;
+	}
 	reader->is_object = reader->is_object << 1 | is_object;
 	reader->depth++;
 	if (is_object && reader->place == ON_PATH && reader->path_depth++ > 0)
@@ -286,6 +297,8 @@ static bool close_container(struct reader *reader)
 
 		reader->path_offset = dot ? (size_t)(dot - name) + 1 : 0;
 	}
+	if (reader->depth == reader->list_depth)
+		reader->list_depth = 0;
 	reader->is_object >>= 1;
 	reader->depth--;
 	return true;
@@ -324,8 +337,15 @@ static bool read_text(struct reader *reader)
 
 void http_search_json(struct http_search *search, struct span body, unsigned depth_limit)
 {
+	http_search_json_element(search, body, depth_limit, 0);
+}
+
+void http_search_json_element(struct http_search *search, struct span body, unsigned depth_limit,
+			      unsigned element)
+{
 	struct reader reader = {
 		.search = search,
+		.wanted_element = element,
 		.rest = body,
 		.depth_limit = MIN(depth_limit, POLICY_MAX_JSON_DEPTH),
 		.place = ON_PATH,

@@ -41,6 +41,10 @@ void http_search_urlencoded(struct http_search *search, struct span text);
 void http_search_multipart(struct http_search *search, struct span body, struct span boundary);
 void http_search_json(struct http_search *search, struct span body, unsigned depth_limit);
 
+/* The same, but where the value is a list, its element of that number, from 1. */
+void http_search_json_element(struct http_search *search, struct span body, unsigned depth_limit,
+			      unsigned element);
+
 bool http_starts_like_json_object(struct span body);
 
 /* Whether the name's last part stands anywhere as a key, be the text around it JSON or not. */

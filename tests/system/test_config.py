@@ -26,7 +26,10 @@ def check_list(folder, content):
 @pytest.mark.parametrize("name", sorted(path.name for path in ROOT.glob("config/*.yaml")))
 def test_the_examples_are_valid(name):
     done = rushgate("check", "-c", ROOT / "config" / name)
-    assert (done.returncode, done.stderr) == (0, "")
+    has_secret = "example.secret" in (ROOT / "config" / name).read_text()
+    assert done.returncode == 0
+    assert ["is the public example" in line
+            for line in done.stderr.splitlines()] == [True] * has_secret
 
 
 def test_the_example_in_the_manual_is_valid(tmp_path):

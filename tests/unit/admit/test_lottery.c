@@ -1,5 +1,7 @@
 /* `lottery`. */
 #include <stdio.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "fixture.h"
 
@@ -84,6 +86,32 @@ static void each_item_opening_and_secret_has_a_draw_of_its_own(void **state)
 	assert_unrelated(winners("GET /1"), first);
 }
 
+static void no_step_of_a_rotation_changes_a_draw(void **state)
+{
+	static const char *const steps[] = {SECRET "\nthe secret that is new\n" SECRET,
+					    "the secret that is new\n" SECRET};
+
+	(void)state;
+	open_sale(LOTTERY(HALF));
+
+	uint64_t first = winners("GET /1");
+	for (size_t i = 0; i < ARRAY_LENGTH(steps); i++) {
+		sale.secrets = span_of(steps[i]);
+		restart_sale(LOTTERY(HALF));
+		assert_int_equal(winners("GET /1"), first);
+	}
+
+	char rules[256];
+	int kept = memfd_create("lottery", MFD_CLOEXEC);
+	assert_int_equal(write(kept, SECRET, strlen(SECRET)), strlen(SECRET));
+	snprintf(rules, sizeof(rules), LOTTERY("{admit: 50%%, secret_file: /proc/self/fd/%d}"),
+		 kept);
+	sale.secrets = SPAN("the secret that is new");
+	reload_sale(rules);
+	assert_int_equal(winners("GET /1"), first);
+	close(kept);
+}
+
 static void a_window_brings_a_new_draw_while_the_route_is_open(void **state)
 {
 	(void)state;
@@ -145,6 +173,7 @@ int main(void)
 		SALE_TEST(it_admits_its_share_of_users),
 		SALE_TEST(no_retry_reload_address_or_box_changes_a_draw),
 		SALE_TEST(each_item_opening_and_secret_has_a_draw_of_its_own),
+		SALE_TEST(no_step_of_a_rotation_changes_a_draw),
 		SALE_TEST(a_window_brings_a_new_draw_while_the_route_is_open),
 		SALE_TEST(without_a_user_an_address_or_a_64_draws),
 		SALE_TEST(it_comes_after_a_client_s_limits_and_before_shared_ones),

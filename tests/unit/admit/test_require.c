@@ -118,6 +118,32 @@ static void a_blocked_user_is_refused_on_every_route_and_from_any_address(void *
 	assert_verdict("admitted", "GET /");
 }
 
+static bool is_heard_in_full(const char *line, const char *user)
+{
+	const struct admit_request *request =
+		request_of((struct question){.line = line, .user = user});
+	struct admit_case prepared;
+
+	admit_route(sale.judge, sale.lcore.workspace, request, &prepared);
+	admit_weigh(sale.judge, sale.lcore.workspace, request, &prepared, sale.lcore.now_ns);
+	return prepared.has_rules;
+}
+
+static void stock_and_a_blocked_user_keep_others_on_the_short_path(void **state)
+{
+	(void)state;
+	open_sale(BUY(""));
+	block_user("bot");
+	set_stock("1", 0);
+	assert_false(is_heard_in_full("GET /buy/1", "ann"));
+	assert_false(is_heard_in_full("GET /buy/2", "ann"));
+	assert_false(is_heard_in_full("GET /", NULL));
+	assert_verdict("sold_out", "GET /buy/1", .user = "ann");
+	assert_verdict("blacklisted", "GET /buy/1", .user = "bot");
+	assert_verdict("invalid", "GET //x/buy/1", .user = "ann");
+	assert_verdict("blacklisted", "GET //x/buy/1", .user = "bot");
+}
+
 static void disguise_is_for_routes_that_can_sell_out(void **state)
 {
 	(void)state;
@@ -187,6 +213,7 @@ int main(void)
 		SALE_TEST(the_body_is_awaited_only_if_the_head_refuses_nothing),
 		SALE_TEST(a_route_s_rules_wait_until_the_item_says_that_it_is_the_route),
 		SALE_TEST(a_blocked_user_is_refused_on_every_route_and_from_any_address),
+		SALE_TEST(stock_and_a_blocked_user_keep_others_on_the_short_path),
 		SALE_TEST(disguise_is_for_routes_that_can_sell_out),
 		SALE_TEST(the_cheapest_and_most_final_rule_speaks_first),
 		SALE_TEST(a_dry_run_admits_past_every_rule_and_names_it),

@@ -59,6 +59,8 @@ static void mistaken_rules_are_named_with_a_remedy(void **state)
 		{ROUTE("token: {issue: {step: a, in: 'header:Content-Length'}}"), "the framing"},
 		{"user: {from: 'cookie:a'}", "\"verify\" is missing"},
 		{"user: {from: 'cookie:a', verify: signed, claim: sub}", "only a JWT has claims"},
+		{"user: {from: 'cookie:a', verify: signed, issuer: a}", "only a JWT has claims"},
+		{"user: {from: 'cookie:a', verify: jwt, audience: ''}", "empty"},
 		{"user: {from: 'cookie:a', verify: jwt, secret_file: /absent}",
 		 "cannot read /absent"},
 		{"ban: {per: ip, after: 5, within: 1s, for: 1s}", "add a limit"},
@@ -136,6 +138,8 @@ static void the_dataplane_takes_no_rule_that_points_outside_its_policy(void **st
 	assert_spoilt_by(rules.parameters[0].sources.first, policy->source_count);
 	assert_spoilt_by(routes[0].rules.windows.count, 2);
 	assert_spoilt_by(routes[0].rules.demand.step.length, UINT32_MAX);
+	assert_spoilt_by(routes[0].rules.lottery.secret.length, UINT32_MAX);
+	assert_spoilt_by(services[0].rules.audience.length, UINT32_MAX);
 	assert_spoilt_by(services[0].rules.user_claim.length, 0);
 	assert_true(validate_rules(policy));
 }

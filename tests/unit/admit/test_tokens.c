@@ -106,6 +106,21 @@ static void a_token_for_one_use_has_one_in_any_spelling_and_after_a_reload(void 
 	assert_pays("admitted", issued_to("ann", "GET /cart/1"));
 }
 
+static void another_box_takes_a_spent_token_once_and_only_until_it_expires(void **state)
+{
+	(void)state;
+	open_sale(STEPS(ONCE, ""));
+
+	const char *token = issued_to("ann", "GET /cart/1");
+	assert_pays("admitted", token);
+	restart_sale(STEPS(ONCE, ""));
+	assert_pays("admitted", token);
+	assert_pays("bad_token", token);
+	wait_ms(30000);
+	restart_sale(STEPS(ONCE, ""));
+	assert_pays("bad_token", token);
+}
+
 static void only_an_admission_spends_a_token(void **state)
 {
 	(void)state;
@@ -222,6 +237,7 @@ int main(void)
 		SALE_TEST(the_shop_and_the_gateway_mint_the_same_tokens),
 		SALE_TEST(no_changed_or_shortened_token_passes),
 		SALE_TEST(a_token_for_one_use_has_one_in_any_spelling_and_after_a_reload),
+		SALE_TEST(another_box_takes_a_spent_token_once_and_only_until_it_expires),
 		SALE_TEST(only_an_admission_spends_a_token),
 		SALE_TEST(a_token_may_come_in_the_body),
 		SALE_TEST(an_issuing_route_waits_for_a_user_in_the_body),

@@ -159,6 +159,48 @@ static void claims_that_are_unclear_or_unfit_for_a_header_name_nobody(void **sta
 	assert_user("login_required", shop_jwt(SECRET, HS256, text_of("{\"sub\":\"%0256d\"}", 1)));
 }
 
+static void a_jwt_may_have_to_name_its_issuer_and_audience(void **state)
+{
+	static const char *const cases[][2] = {
+		{"ann", "\"iss\":\"a/b\",\"aud\":\"shop\""},
+		{"ann", "\"iss\":\"a\\/b\",\"aud\":[\"bank\", \"sh\\u006fp\", \"mail\"]"},
+		{"login_required", "\"iss\":\"a/b\""},
+		{"login_required", "\"aud\":\"shop\""},
+		{"login_required", "\"iss\":\"a/B\",\"aud\":\"shop\""},
+		{"login_required", "\"iss\":[\"a/b\"],\"aud\":\"shop\""},
+		{"login_required", "\"iss\":\"a/b\",\"aud\":\"shops\""},
+		{"login_required", "\"iss\":\"a/b\",\"aud\":[]"},
+		{"login_required", "\"iss\":\"a/b\",\"aud\":[[\"shop\"]]"},
+		{"login_required", "\"iss\":\"a/b\",\"aud\":{\"aud\":\"shop\"}"},
+		{"login_required", "\"iss\":\"a/b\",\"aud\":[\"bank\"],\"roles\":[\"shop\"]"},
+		{"login_required", "\"iss\":\"a/b\",\"aud\":\"bank\",\"aud\":\"shop\""},
+		{"login_required", "\"iss\":\"a/b\",\"x\":{\"aud\":[\"shop\"]}"},
+	};
+
+	(void)state;
+	open_sale(
+		"user: {from: cookie:uid, verify: jwt, issuer: a/b, audience: shop}, " NEEDS_USER);
+	for (size_t i = 0; i < ARRAY_LENGTH(cases); i++) {
+		const char *claims = text_of("{\"sub\":\"ann\",%s}", cases[i][1]);
+
+		assert_user(cases[i][0], shop_jwt(SECRET, HS256, claims));
+	}
+}
+
+static void a_proof_of_a_blocked_user_outranks_a_sold_out_item(void **state)
+{
+	(void)state;
+	open_sale(SIGNED "routes: [{path: '/{item}'}]");
+	sell_out("1");
+	lists_edit_item(sale.lists, LIST_BLOCKED_USERS, LIST_ADD, SPAN("a.bot"));
+	assert_verdict("blacklisted", "GET /1", .user = shop_signed_user(SECRET, "a.bot", "9000"));
+	assert_verdict("sold_out", "GET /1", .user = shop_signed_user("forged", "a.bot", "9000"));
+	reload_sale(JWT "routes: [{path: '/{item}'}]");
+	assert_verdict("blacklisted", "GET /1",
+		       .user = shop_jwt(SECRET, HS256, "{\"sub\":\"a.bot\"}"));
+	assert_verdict("sold_out", "GET /1", .user = shop_jwt(SECRET, HS256, ANN));
+}
+
 static void a_user_has_one_bucket_and_invented_ones_share_their_address_s(void **state)
 {
 	(void)state;
@@ -209,6 +251,8 @@ int main(void)
 		SALE_TEST(a_jwt_s_header_cannot_choose_the_algorithm),
 		SALE_TEST(a_jwt_holds_from_nbf_until_exp),
 		SALE_TEST(claims_that_are_unclear_or_unfit_for_a_header_name_nobody),
+		SALE_TEST(a_jwt_may_have_to_name_its_issuer_and_audience),
+		SALE_TEST(a_proof_of_a_blocked_user_outranks_a_sold_out_item),
 		SALE_TEST(a_user_has_one_bucket_and_invented_ones_share_their_address_s),
 		SALE_TEST(every_line_of_a_secret_file_verifies_however_it_was_saved),
 		SALE_TEST(a_file_of_random_bytes_is_one_secret),
