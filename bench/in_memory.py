@@ -58,20 +58,24 @@ class Engine(Player):
     """rushgate-engine, in bench/engine/. The limited item's only token has been spent."""
 
     def __init__(self, lab: Lab, plan: Plan, cpus: list[int], growth: int = 1,
-                 has_rules: bool = False) -> None:
+                 has_rules: bool = False, follows_stock: bool = False,
+                 blocks_a_user: bool = False) -> None:
         sizes = {name: max(growth * size >> DEFAULT_BITS - plan.address_bits, 16)
                  for name, size in LIST_SIZES.items()}
         sizes["refusals_per_second"] = len(cpus) * plan.refusals_per_second
         config = bench_config(lab, plan, {"device": memif_device("unused")}, sizes)
         config["dataplane"]["lcores"] = cpus
+        if has_rules or follows_stock:
+            config["redis"] = {"url": "unix:///unused", "stock_key": "stock:{item}"}
+        if blocks_a_user:
+            config["services"][0]["user"] = "cookie:uid"
         if has_rules:
             config["secret_file"] = lab.write("secret", SECRET)
-            config["redis"] = {"url": "unix:///unused", "stock_key": "stock:{item}"}
             config["services"][0] |= {"user": {"from": "cookie:uid", "verify": "signed"},
                                       "routes": [RULED_ROUTE]}
         self.clients = growth << plan.address_bits
         super().__init__([program("rushgate-engine"), Gateway(lab, config).config_path,
-                          self.clients])
+                          self.clients, *["bot"] * blocks_a_user])
         if not has_rules:
             self.play("admitted", (30, 1))
 
@@ -116,6 +120,15 @@ def rules_row(plan: Plan, usual: Engine, ruled: Engine) -> Row:
                "ns/packet", [full], [plain])
 
 
+def sold_out_row(plan: Plan, usual: Engine, other: Engine, title: str) -> Row:
+    samples = alternate(plan, lambda bounds: other.play("sold_out", bounds),
+                        lambda bounds: usual.play("sold_out", bounds))
+    subject, plain = (Contender(name, [each.ns_per_packet for each in own])
+                      for name, own in zip((title, "by a flag alone"), samples))
+    return Row(f"Sold out {title}", "memory", "ns/packet", [subject], [plain],
+               target=at_most(1.05))
+
+
 def lcores_row(plan: Plan, engine: Engine, work: str, title: str) -> Row:
     samples = alternate(plan, lambda bounds: engine.play(work, bounds, 2, "hot"),
                         lambda bounds: engine.play(work, bounds, 1, "hot"))
@@ -136,6 +149,10 @@ def measure(plan: Plan) -> Iterator[Row]:
                     yield growth_row(plan, usual, grown, work)
             with closing(Engine(lab, plan, [plan.server_cpu], has_rules=True)) as ruled:
                 yield rules_row(plan, usual, ruled)
+            with closing(Engine(lab, plan, [plan.server_cpu], follows_stock=True)) as other:
+                yield sold_out_row(plan, usual, other, "by stock at zero")
+            with closing(Engine(lab, plan, [plan.server_cpu], blocks_a_user=True)) as other:
+                yield sold_out_row(plan, usual, other, "while a user is blocked")
         with closing(Engine(lab, plan, [plan.server_cpu, plan.generator_cpu])) as pair:
             yield lcores_row(plan, pair, "sold_out", "one hot item")
             yield lcores_row(plan, pair, "rate_limited", "one exhausted bucket")

@@ -1,6 +1,7 @@
 /*
  * rushgate-engine CONFIGURATION CLIENTS: the engine with no driver, and as many blacklisted
- * addresses as clients. It prints "ready". Then for each line of input,
+ * addresses as clients. Items are sold out by a flag, or with a `stock_key` by their stock. A third
+ * argument names a user to block. It prints "ready". Then for each line of input,
  * "WORK MILLISECONDS CONVERSATIONS LCORES WAY", it plays on that many lcores at once, and prints a
  * line of JSON with a score for each. WAY is `whole`, `stages` or `hot`, which asks for one item.
  */
@@ -40,7 +41,7 @@ static void block(struct lists *lists, uint32_t network_order, unsigned length)
 	lists_edit_prefix(lists, LIST_BLACKLIST, LIST_ADD, &prefix);
 }
 
-static void fill_lists(struct lists *lists)
+static void fill_lists(struct lists *lists, bool follows_stock)
 {
 	for (uint32_t i = 0; i < crowd.clients.count; i++)
 		block(lists, crowd.blacklisted.addresses[i], 32);
@@ -50,10 +51,14 @@ static void fill_lists(struct lists *lists)
 		char item[REQUEST_NUMBER_BYTES];
 
 		request_put_number(item, CROWD_FIRST_ITEM + 2 * i);
-		lists_edit_item(lists, LIST_SOLD_OUT, LIST_ADD, (struct span){item, sizeof(item)});
+		if (follows_stock)
+			lists_edit_stock(lists, LIST_ADD, (struct span){item, sizeof(item)}, 0, 0);
+		else
+			lists_edit_item(lists, LIST_SOLD_OUT, LIST_ADD,
+					(struct span){item, sizeof(item)});
 	}
 	if (lists_state(lists, LIST_BLACKLIST).rejected ||
-	    lists_state(lists, LIST_SOLD_OUT).rejected)
+	    lists_state(lists, LIST_SOLD_OUT).rejected || lists_state(lists, LIST_STOCK).rejected)
 		errx(1, "the lists do not fit: raise their sizes under dataplane.tables");
 }
 
@@ -79,7 +84,7 @@ static void spend_stock_windows(const struct engine_settings *engine, struct lis
 	admit_workspace_destroy(workspace);
 }
 
-static void build_box(const struct config *config)
+static void build_box(const struct config *config, const char *blocked_user)
 {
 	static struct hash_key key;
 	uint8_t secret[HASH_SECRET_BYTES];
@@ -104,8 +109,12 @@ static void build_box(const struct config *config)
 	if (!engine.lists || !engine.judge)
 		errx(1, "no memory for the tables");
 	unix_time_follow(engine.judge);
-	fill_lists(lists);
-	if (config->policy->routes[0].rules.stock.factor)
+
+	bool has_windows = config->policy->routes[0].rules.stock.factor > 0;
+	fill_lists(lists, config->redis.stock_key.count > 0 && !has_windows);
+	if (blocked_user)
+		lists_edit_item(lists, LIST_BLOCKED_USERS, LIST_ADD, span_of(blocked_user));
+	if (has_windows)
 		spend_stock_windows(&engine, lists);
 	for (; engine.lcore < settings->lcore_count; engine.lcore++) {
 		rigs[engine.lcore] = rig_create(engine, &crowd);
@@ -195,18 +204,19 @@ static void take_orders(void)
 
 int main(int argc, char **argv)
 {
-	unsigned long clients = argc == 3 ? strtoul(argv[2], NULL, 10) : 0;
+	unsigned long clients = argc == 3 || argc == 4 ? strtoul(argv[2], NULL, 10) : 0;
 	struct config_error error;
 
 	if (clients < 1 << CROWD_LEAST_BITS || clients > MOST_CLIENTS)
-		errx(2, "usage: rushgate-engine CONFIGURATION CLIENTS, from %d to %d",
+		errx(2,
+		     "usage: rushgate-engine CONFIGURATION CLIENTS [USER], with %d to %d clients",
 		     1 << CROWD_LEAST_BITS, MOST_CLIENTS);
 
 	const struct config *config = config_load(argv[1], &error);
 	if (!config)
 		errx(1, "%s", error.message);
 	crowd_gather(&crowd, clients);
-	build_box(config);
+	build_box(config, argv[3]);
 	take_orders();
 	return 0;
 }

@@ -14,7 +14,7 @@ def test_the_engine_plays_every_work_and_times_every_stage():
     stages, *scaling = in_memory.measure(PLAN)
     assert [len(each.details) for each in stages.subjects] == [6] * 5
     assert all(ns > 0 for each in stages.subjects for ns, in each.details.values())
-    assert [row.ratio(row.subjects[0]) > 0 for row in scaling] == [True] * 7
+    assert [row.ratio(row.subjects[0]) > 0 for row in scaling] == [True] * 9
 
 
 def test_connections_addresses_and_floods_keep_to_their_memory(monkeypatch):
