@@ -24,6 +24,7 @@ services:
       - name: enter
         path: "/draw/{item}"
         methods: [POST]
+        item_format: integer
         open:
           - {from: "2027-01-01T10:00:00+08:00", until: "2027-01-01T10:30:00+08:00"}
         require: [user, purchase_limit]
@@ -35,6 +36,7 @@ services:
       - name: pay
         path: "/pay/{item}"
         methods: [POST]
+        item_format: integer
         require: [user]
         sold_out: ignore
         token:

@@ -1,7 +1,5 @@
 """The rules of a sale, as a client meets them. None depends on the driver but `disguise`."""
 
-import base64
-import hmac
 import json
 import re
 import textwrap
@@ -19,28 +17,12 @@ from lab.messages import fetch, response
 from lab.process import wait_until
 from operating import await_status, await_sync, kill_and_await_successor
 from shop import BUY, FORM, allowance, as_user
+from signing import FAR, MANUAL, ROOT, SECRET, jwt, shop
 
-ROOT = Path(__file__).parents[2]
-MANUAL = (ROOT / "docs/tokens.md").read_text()
-SECRET, NEW_SECRET = b"correct horse battery staple", b"a secret that came later"
-FAR = 4102444800
+NEW_SECRET = b"a secret that came later"
 SHANGHAI = ZoneInfo("Asia/Shanghai")
 
 one_driver = pytest.mark.driver("xdp")
-
-
-class shop:
-    """The manual's own code, which shares nothing with the gateway's."""
-
-    exec(re.search(r"```python\n(.*?)```", MANUAL, re.DOTALL)[1], code := {})
-    signed_user, token = code["signed_user"], code["token"]
-
-
-def jwt(claims, secret=SECRET, algorithm="HS256"):
-    def encode(data):
-        return base64.urlsafe_b64encode(data).rstrip(b"=")
-    content = b".".join(encode(json.dumps(part).encode()) for part in ({"alg": algorithm}, claims))
-    return (content + b"." + encode(hmac.digest(secret, content, "sha256"))).decode()
 
 
 @pytest.fixture
