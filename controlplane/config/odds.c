@@ -81,6 +81,11 @@ void read_stock_rule(const struct value *value, void *route_draft)
 	if (!value->reader->config->redis.stock_key.count)
 		value_fail(value, "nothing says what the stock is; add stock_key: \"stock:{item}\" "
 				  "under redis");
+	if (key_template_slot_mask(&value->reader->config->redis.stock_key) &&
+	    route->rules.windows.count == 0)
+		value_fail(value,
+			   "stock_key has a {slot}, and a route that is always open has none; "
+			   "add `open`, or take {slot} out");
 }
 
 static void read_offender(const struct value *value, void *bans_users)

@@ -80,6 +80,8 @@ static void rules_that_need_redis_or_a_secret_say_so(void **state)
 	sale.top_keys = "";
 	assert_refused(WITH_USER ROUTE("require: purchase_limit"), "add a redis section");
 	assert_refused(ROUTE("stock: {factor: 2}"), "add stock_key");
+	sale.top_keys = "redis: {url: 'unix:///unused', stock_key: '{item}:{slot}'}";
+	assert_refused(ROUTE("stock: {factor: 2}"), "add `open`");
 	assert_null(config_parse("ports: {device: nic, addresses: 198.18.0.1/24}\n"
 				 "pools: {name: a, servers: '198.18.0.10:80'}\n"
 				 "services: {name: a, pool: a, listen: '198.18.0.1:80', " ROUTE(
