@@ -53,10 +53,14 @@ link_name() {
 
 # From the kernel's notation, like 0-3,8.
 cpus_parse() {
-	local part
+	local part cpu found=()
 	for part in ${1//,/ }; do
-		[[ $part != [0-9]* ]] || seq "$((10#${part%-*}))" "$((10#${part#*-}))"
-	done | sort -nu | paste -sd ' '
+		[[ $part == [0-9]* ]] || continue
+		for ((cpu = 10#${part%-*}; cpu <= 10#${part#*-}; cpu++)); do
+			found[cpu]=$cpu
+		done
+	done
+	echo "${found[*]}"
 }
 
 # cpus_outside SET OTHER and cpus_inside SET OTHER
@@ -123,14 +127,15 @@ problem() {
 
 # remember KIND TARGET [OLD]: only the first value of a target is the one to go back to.
 remember() {
-	local key="$1"$'\t'"$2"$'\t'
-	grep -qsF -- "$key" "$journal" || echo "$key${3:-}" >>"$journal"
+	local key="$1"$'\t'"$2"$'\t' entries
+	read -rd '' entries <"$journal" || true
+	[[ $entries$'\t' == *"$key"* ]] || echo "$key${3:-}" >>"$journal"
 }
 
 # set_file FILE VALUE: fails if the kernel refuses.
 set_file() {
-	local old
-	old=$(value_of "$1")
+	local old=
+	read -r old <"$1" || true
 	if [[ -z $dry_run ]]; then
 		{ echo "$2" >"$1"; } 2>/dev/null || return
 		remember file "${1#"$root"}" "$old"
@@ -356,8 +361,9 @@ set_queues() {
 
 # set_irq NUMBER CPUS
 set_irq() {
-	local file=$root/proc/irq/$1/smp_affinity_list
-	[[ $(cpus_in_file "$file") == "$2" ]] || set_file "$file" "${2// /,}" || unmoved+=("$1")
+	local file=$root/proc/irq/$1/smp_affinity_list now
+	read -r now <"$file" || return 0
+	[[ $now == "$2" ]] || set_file "$file" "${2// /,}" || unmoved+=("$1")
 }
 
 # Found by device, not by name: virtio's are not named after the interface.
@@ -369,35 +375,44 @@ irqs_of() {
 }
 
 spread_irqs() {
-	local irq near cpus turn=0
+	local irq near choices turn=0
 	near=$(cpus_in_file "$pci/devices/$(pci_address_of "$1")/local_cpulist")
 	near=$(cpus_inside "$near" "$housekeeping")
-	read -ra cpus <<<"${near:-$housekeeping}"
+	read -ra choices <<<"${near:-$housekeeping}"
 	for irq in $(irqs_of "$1"); do
-		set_irq "$irq" "${cpus[turn++ % ${#cpus[@]}]}"
+		set_irq "$irq" "${choices[turn++ % ${#choices[@]}]}"
 		spread+=" $irq"
 	done
 }
 
 spare_mask() {
-	local cpus
-	cpus=$(cpus_from_mask "$(value_of "$1")")
+	local mask cpus
+	read -r mask <"$1" && [[ $mask == *[1-9a-f]* ]] || return 0
+	cpus=$(cpus_from_mask "$mask")
 	[[ -z $(cpus_inside "$cpus" "$lcores") ]] ||
 		set_file "$1" "$(cpus_to_mask "$(cpus_spared "$cpus")")" ||
 		problem "the kernel refused a change to ${1#"$root"}"
 }
 
+# Lines of an IRQ and the CPUs to move it to. A large box has thousands, with few different lists.
 irqs_on_lcores() {
-	local file irq
+	local file irq list cpus
+	local -A moves
 	for file in "$root"/proc/irq/*/smp_affinity_list; do
 		irq=${file%/*} irq=${irq##*/}
 		# The old timer and the cascade cannot be moved, and do not fire.
-		[[ $irq == [02] || -z $(cpus_inside "$(cpus_in_file "$file")" "$lcores") ]] || echo "$irq"
+		read -r list <"$file" || continue
+		[[ $irq != [02] && $list ]] || continue
+		if [[ ! -v moves[$list] ]]; then
+			cpus=$(cpus_parse "$list") moves[$list]=
+			[[ -z $(cpus_inside "$cpus" "$lcores") ]] || moves[$list]=$(cpus_spared "$cpus")
+		fi
+		[[ -z ${moves[$list]} ]] || echo "$irq ${moves[$list]}"
 	done | sort -n
 }
 
 steer_irqs() {
-	local irq nic mask unmoved=() spread=
+	local irq cpus nic mask unmoved=() spread=
 	spare_mask "$root/proc/irq/default_smp_affinity"
 	for mask in "$root"/sys/class/net/*/queues/rx-*/rps_cpus; do
 		spare_mask "$mask"
@@ -405,9 +420,9 @@ steer_irqs() {
 	for nic in "${nics[@]}"; do
 		spread_irqs "$nic"
 	done
-	for irq in $(cpus_outside "$(irqs_on_lcores)" "$spread"); do
-		set_irq "$irq" "$(cpus_spared "$(cpus_in_file "$root/proc/irq/$irq/smp_affinity_list")")"
-	done
+	while read -r irq cpus; do
+		[[ "$spread " == *" $irq "* ]] || set_irq "$irq" "$cpus"
+	done < <(irqs_on_lcores)
 	((${#unmoved[@]} == 0)) ||
 		note "the kernel places IRQ ${unmoved[*]} itself; isolcpus=managed_irq keeps those away"
 	restrain_irqbalance "$spread"
@@ -491,6 +506,7 @@ take_journal() {
 	mkdir -p "$state"
 	exec 9>"$state/lock"
 	flock 9
+	: >>"$journal"
 }
 
 conclude() {
@@ -599,7 +615,8 @@ command_status() {
 		echo none)"
 	echo "changes to revert: $(grep -vs '^name' "$journal" | grep -c . || true)"
 	[[ $lcores ]] || return 0
-	echo "IRQs that may reach the lcores: $(irqs_on_lcores | paste -sd ' ' | grep . || echo none)"
+	echo "IRQs that may reach the lcores: $(irqs_on_lcores | cut -d ' ' -f 1 | paste -sd ' ' |
+		grep . || echo none)"
 	for cpu in $lcores; do
 		echo "governor of CPU $cpu: $(value_of "$cpu_root/cpu$cpu/cpufreq/scaling_governor" |
 			grep . || echo none)"
