@@ -36,18 +36,16 @@ static bool starts_with(const char *text, const char *prefix)
 	return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
-/* The last part of where one of a PCI device's links leads, or NULL. */
-static const char *follow_link(const char *device, const char *link, char target[PATH_MAX])
+/* Returns `name`, or NULL for a PCI device without a driver. */
+static const char *driver_of(const char *device, char name[NAME_MAX])
 {
-	char path[PATH_MAX];
+	char path[PATH_MAX], target[PATH_MAX] = "";
 
-	snprintf(path, sizeof(path), "/sys/bus/pci/devices/%s/%s", device, link);
-
-	ssize_t length = readlink(path, target, PATH_MAX - 1);
-	if (length <= 0)
+	snprintf(path, sizeof(path), "/sys/bus/pci/devices/%s/driver", device);
+	if (readlink(path, target, sizeof(target) - 1) <= 0)
 		return NULL;
-	target[length] = '\0';
-	return basename(target);
+	snprintf(name, NAME_MAX, "%s", basename(target));
+	return name;
 }
 
 static bool inspect_pci(struct device *device)
@@ -59,7 +57,7 @@ static bool inspect_pci(struct device *device)
 		log_error("there is no PCI device %s: `lspci -D` lists them", device->name);
 		return false;
 	}
-	const char *driver = follow_link(device->name, "driver", path) ?: "nothing";
+	const char *driver = driver_of(device->name, path) ?: "nothing";
 
 	/* Without an IOMMU the device needs physical addresses, which only hugepages keep. */
 	device->needs_hugepages = strstr(driver, "uio") != NULL;
@@ -212,7 +210,7 @@ static bool is_privileged(const struct device *device)
 /* VFIO gives out a group only if no kernel driver has any device of it. */
 static bool has_own_iommu_group(const struct device *device)
 {
-	char pattern[PATH_MAX], target[PATH_MAX];
+	char pattern[PATH_MAX], name[NAME_MAX];
 	glob_t found = {0};
 	bool is_own = true;
 
@@ -221,7 +219,7 @@ static bool has_own_iommu_group(const struct device *device)
 	glob(pattern, 0, NULL, &found);
 	for (size_t i = 0; is_own && i < found.gl_pathc; i++) {
 		const char *other = basename(found.gl_pathv[i]);
-		const char *driver = follow_link(other, "driver", target);
+		const char *driver = driver_of(other, name);
 
 		is_own = !driver || strcmp(driver, "vfio-pci") == 0 ||
 			 strcmp(driver, "pcieport") == 0 || strcmp(driver, "pci-stub") == 0;
@@ -237,10 +235,10 @@ static bool has_own_iommu_group(const struct device *device)
 
 bool device_is_within_reach(const struct device *device)
 {
-	char target[PATH_MAX];
+	char name[NAME_MAX];
 
 	return is_privileged(device) &&
-	       (strcmp(follow_link(device->name, "driver", target) ?: "", "vfio-pci") != 0 ||
+	       (strcmp(driver_of(device->name, name) ?: "", "vfio-pci") != 0 ||
 		has_own_iommu_group(device));
 }
 
