@@ -55,7 +55,7 @@ def start_bird(lab, host, own, peers, announced=()):
             protocol kernel {{ {family} {{ export where source = RTS_BGP; }}; }}
             protocol bgp {{
                 local {near} as {numbers[own[0]]}; neighbor {far} as {numbers[peers[0]]};
-                connect delay time 1; connect retry time 1; error wait time 1, 1;
+                connect delay time 1; connect retry time 1; error wait time 1, 1; keepalive time 1;
                 {family} {{ import all; export where source = RTS_STATIC; }};
             }}""")
     host.start("bird", "-f", "-c", lab.write(f"{host.name}.conf", "\n".join(sections)),
@@ -86,7 +86,7 @@ def test_bird_announces_the_service_over_the_port(lab, backend, start_gateway):
 
     kill_and_await_successor(gateway, "dataplane")
     tell_bird("disable")
-    wait_until(lambda: not routes(), "the withdrawal, over the next dataplane's tap")
+    wait_until(lambda: not routes(), "the withdrawal")
     tell_bird("enable")
     await_routes()
 
