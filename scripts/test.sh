@@ -11,7 +11,10 @@ usage() {
 		  fuzz          every libFuzzer target, briefly
 		  differential  request framing, compared with h11
 		  system        the installed programs in network namespaces, and the XDP program
-		Without a PART, all run. Arguments after -- go to one part's meson test, pytest or fuzzer.
+		Only when named:
+		  package       a sale from the unpacked Debian package, and from a fresh clone
+		  guest         the package under systemd in QEMU, on PCI NICs with vfio-pci
+		Without a PART, the others run. Arguments after -- go to one part's runner.
 		--long makes the seeded tests and the fuzzers run much longer.
 	END
 }
@@ -79,12 +82,47 @@ test_system() {
 		python3 -m pytest -q --tb=short --numprocesses $labs "$@"
 }
 
+# Once a run, unless RUSHGATE_PACKAGE names one.
+build_package() {
+	[[ ! -v RUSHGATE_PACKAGE ]] || return 0
+	scripts/package.sh
+	RUSHGATE_PACKAGE=$(realpath build-package/rushgate_*.deb)
+	export RUSHGATE_PACKAGE
+}
+
+test_package() {
+	require_root "making network namespaces"
+	need build lab demo package
+	build_package
+	python3 -m pytest -q --tb=short tests/package "$@"
+}
+
+# The kernel with every driver, unpacked, and irqbalance, which must not run on this machine.
+fetch_guest_files() (
+	mkdir -p build-pci && cd build-pci
+	[[ ! -e usr ]] || return 0
+	quietly apt-get update
+	quietly apt-get download irqbalance \
+		"$(apt-cache depends linux-image-amd64 | sed -n 's/^ *Depends: //p')"
+	dpkg-deb --extract linux-image-*.deb kernel
+	depmod --basedir kernel "$(ls kernel/lib/modules)"
+	rm -rf boot linux-image-*.deb && mv kernel/boot . && mv kernel usr
+)
+
+test_guest() {
+	require_root "making network namespaces"
+	need build lab demo package guest
+	fetch_guest_files
+	build_package
+	RUSHGATE_GUEST_FILES=$PWD/build-pci python3 -m pytest -v --tb=short tests/guest "$@"
+}
+
 patience=4 # times meson's timeouts; 0 lifts them
 fuzz_seconds=3
 parts=()
 while (($#)); do
 	case $1 in
-	unit | threads | fuzz | differential | system) parts+=("$1") ;;
+	unit | threads | fuzz | differential | system | package | guest) parts+=("$1") ;;
 	--long) export RUSHGATE_LONG=1 patience=0 fuzz_seconds=600 ;;
 	--) shift && break ;;
 	-h | --help) usage && exit ;;
