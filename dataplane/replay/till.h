@@ -16,5 +16,5 @@ struct till {
 };
 
 /* For the wire's `observe`, with a till as the context. */
-void till_take_orders(void *till);
+void till_take_orders(void *context);
 void till_finish(struct till *till);
