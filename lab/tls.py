@@ -13,7 +13,9 @@ from lab.process import run
 HTTPS_PORT = 443
 SHOP_NAME = "shop.example"
 KEY_KINDS = {"ecdsa": ["ec", "-pkeyopt", "ec_paramgen_curve:P-256"], "rsa": ["rsa:2048"],
-             "weak": ["rsa:512"]}
+             "p384": ["ec", "-pkeyopt", "ec_paramgen_curve:P-384"], "ed25519": ["ed25519"],
+             "p521": ["ec", "-pkeyopt", "ec_paramgen_curve:P-521"], "weak": ["rsa:512"],
+             "unusual": ["ec", "-pkeyopt", "ec_paramgen_curve:secp256k1"]}
 
 
 @dataclass(frozen=True)

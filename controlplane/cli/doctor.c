@@ -127,7 +127,7 @@ static void print_report(const json_t *report)
 int examine_box(const struct invocation *invocation)
 {
 	struct config_error error;
-	struct config *config = config_load(invocation->config_path, &error);
+	struct config *config = config_load_to_serve(invocation->config_path, NULL, &error);
 	json_t *findings = json_array();
 
 	if (config)

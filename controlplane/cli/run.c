@@ -3,10 +3,12 @@
 #include "controlplane/supervisor.h"
 #include "controlplane/text.h"
 
-static struct config *load_config(const struct invocation *invocation)
+static struct config *load_config(const struct invocation *invocation, bool must_serve)
 {
+	const char *path = invocation->config_path;
 	struct config_error error;
-	struct config *config = config_load(invocation->config_path, &error);
+	struct config *config =
+		must_serve ? config_load_to_serve(path, NULL, &error) : config_load(path, &error);
 	json_t *warnings = json_array(), *problem = NULL;
 	char text[CONFIG_MESSAGE_BYTES];
 
@@ -29,7 +31,7 @@ static struct config *load_config(const struct invocation *invocation)
 
 int check_config(const struct invocation *invocation)
 {
-	struct config *config = load_config(invocation);
+	struct config *config = load_config(invocation, false);
 
 	if (!config)
 		return EXIT_FAILURE;
@@ -41,7 +43,7 @@ int check_config(const struct invocation *invocation)
 
 int run_gateway(const struct invocation *invocation)
 {
-	struct config *config = load_config(invocation);
+	struct config *config = load_config(invocation, true);
 
 	if (!config)
 		return EXIT_FAILURE;

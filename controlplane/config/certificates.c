@@ -5,6 +5,7 @@
 #include <openssl/x509v3.h>
 #include <stdlib.h>
 
+#include "controlplane/config/pem.h"
 #include "controlplane/config/tls.h"
 
 #define MOST_FILE_BYTES ((size_t)1 << 20)
@@ -21,14 +22,25 @@ struct draft {
 	SSL_CTX *trial;
 };
 
-static void open_file(const struct value *value, struct draft *draft)
+/* Returns the contents, which last until the next file is read. */
+static struct span open_file(const struct value *value, struct draft *draft, const char *converter)
 {
 	struct span contents = value_file(value, MOST_FILE_BYTES);
 
+	if (contents.length >= 2 && memcmp(contents.data, "\xff\xfe", 2) == 0)
+		value_fail(value, "%s is UTF-16; save it as UTF-8", value_path(value));
+	/* The tag is in every DER file, and in no text. */
+	if (memchr(contents.data, V_ASN1_INTEGER, contents.length))
+		value_fail(
+			value,
+			"%s is binary; give a PEM file, which `openssl %s -inform der` makes from "
+			"DER and `openssl pkcs12 -noenc` from PKCS #12",
+			value_path(value), converter);
 	BIO_free(draft->input);
-	draft->input = BIO_new_mem_buf(contents.data, (int)contents.length);
+	draft->input = pem_open(contents);
 	value_allocated(value, draft->input);
 	ERR_clear_error();
+	return contents;
 }
 
 /* Takes what an i2d function has just put in the draft. */
@@ -55,25 +67,35 @@ static const char *date_of(time_t seconds, char text[32])
 	return text;
 }
 
-static void check_dates(const struct value *value, const X509 *link, int position)
+/* Only a reload that would newly bring it in can refuse it and keep no service down. */
+static bool may_have_expired(const struct value *value, const struct draft *draft)
 {
-	struct config *config = value->reader->config;
+	const struct policy *running = value->reader->running;
+	struct span chain = policy_span(policy_of(value), draft->certificate.chain);
+
+	for (unsigned i = 0; running && i < running->certificate_count; i++)
+		if (span_equal(policy_span(running, running->certificates[i].chain), chain))
+			return true;
+	return value->reader->must_serve && !running;
+}
+
+static void check_dates(const struct value *value, struct draft *draft, int position)
+{
+	const X509 *link = sk_X509_value(draft->chain, position);
 	time_t starts_s = seconds_of(X509_get0_notBefore(link));
 	time_t ends_s = seconds_of(X509_get0_notAfter(link));
-	char date[32];
+	char date[32], which[48] = "the certificate";
 
-	if (ends_s < time(NULL) && position == 0)
-		value_fail(value, "the certificate in %s expired on %s; renew it",
-			   value_path(value), date_of(ends_s, date));
+	draft->certificate.expires_at_s = MIN(draft->certificate.expires_at_s, ends_s);
+	if (position > 0)
+		snprintf(which, sizeof(which), "certificate %d of the chain", position + 1);
 	if (ends_s < time(NULL))
-		value_fail(value,
-			   "certificate %d of the chain in %s expired on %s; replace or remove it",
-			   position + 1, value_path(value), date_of(ends_s, date));
-	if (starts_s > time(NULL) && config->warning_count < CONFIG_MAX_WARNINGS &&
-	    asprintf(&config->warnings[config->warning_count],
-		     "%s: not valid before %s, so clients will refuse it until then",
-		     value_path(value), date_of(starts_s, date)) >= 0)
-		config->warning_count++;
+		(may_have_expired(value, draft) ? value_warn : value_fail)(
+			value, "%s in %s expired on %s; %s", which, value_path(value),
+			date_of(ends_s, date), position > 0 ? "replace or remove it" : "renew it");
+	if (starts_s > time(NULL))
+		value_warn(value, "%s in %s is not valid before %s; clients refuse it until then",
+			   which, value_path(value), date_of(starts_s, date));
 }
 
 static void add_name(const struct value *value, struct draft *draft, const ASN1_STRING *name)
@@ -101,21 +123,20 @@ static void add_names(const struct value *value, struct draft *draft, const X509
 }
 
 /* Without it OpenSSL would ask at the terminal. */
-static int note_passphrase(char *passphrase, int room, int is_writing, void *is_needed)
+static int give_no_passphrase(char *passphrase, int room, int is_writing, void *unused)
 {
 	(void)passphrase;
 	(void)room;
 	(void)is_writing;
-	*(bool *)is_needed = true;
+	(void)unused;
 	return -1;
 }
 
 static void read_links(const struct value *value, struct draft *draft)
 {
-	open_file(value, draft);
+	open_file(value, draft, "x509");
 	draft->chain = value_allocated(value, sk_X509_new_null());
-	for (X509 *link;
-	     (link = PEM_read_bio_X509(draft->input, NULL, note_passphrase, &(bool){false}));)
+	for (X509 *link; (link = PEM_read_bio_X509(draft->input, NULL, give_no_passphrase, NULL));)
 		sk_X509_push(draft->chain, link);
 	if (ERR_GET_REASON(ERR_peek_last_error()) != PEM_R_NO_START_LINE)
 		value_fail(value,
@@ -149,12 +170,11 @@ static void read_chain(const struct value *value, void *target)
 	for (int i = 0; i < sk_X509_num(draft->chain); i++) {
 		X509 *link = sk_X509_value(draft->chain, i);
 
-		check_dates(value, link, i);
-		certificate->expires_at_s =
-			MIN(certificate->expires_at_s, seconds_of(X509_get0_notAfter(link)));
 		certificate->chain.length +=
 			add_encoded(value, draft, i2d_X509(link, &draft->encoded)).length;
 	}
+	for (int i = 0; i < sk_X509_num(draft->chain); i++)
+		check_dates(value, draft, i);
 	add_names(value, draft, sk_X509_value(draft->chain, 0));
 }
 
@@ -179,13 +199,11 @@ static void check_match(const struct value *value, const struct draft *draft)
 static void read_key(const struct value *value, void *target)
 {
 	struct draft *draft = target;
-	bool needs_passphrase = false;
 
 	refuse_contents(value);
-	open_file(value, draft);
-	draft->key =
-		PEM_read_bio_PrivateKey(draft->input, NULL, note_passphrase, &needs_passphrase);
-	if (needs_passphrase)
+	struct span contents = open_file(value, draft, "pkey");
+	draft->key = PEM_read_bio_PrivateKey(draft->input, NULL, give_no_passphrase, NULL);
+	if (!draft->key && memmem(contents.data, contents.length, "ENCRYPTED", strlen("ENCRYPTED")))
 		value_fail(value, "%s needs a passphrase; remove that with `openssl pkey`",
 			   value_path(value));
 	if (!draft->key)
@@ -198,9 +216,25 @@ static void read_key(const struct value *value, void *target)
 		add_encoded(value, draft, i2d_PrivateKey(draft->key, &draft->encoded));
 }
 
+/* OpenSSL would load others, such as DSA or secp256k1, and then fail every handshake. */
+static bool can_sign_handshakes(const EVP_PKEY *key)
+{
+	char curve[32] = "";
+
+	EVP_PKEY_get_group_name(key, curve, sizeof(curve), NULL);
+	int name = OBJ_txt2nid(curve);
+	return EVP_PKEY_is_a(key, "RSA") || EVP_PKEY_is_a(key, "ED25519") ||
+	       name == NID_X9_62_prime256v1 || name == NID_secp384r1 || name == NID_secp521r1;
+}
+
 /* The dataplane's OpenSSL will have the same objections, such as to a short key. */
 static void try_out(const struct value *value, struct draft *draft)
 {
+	if (!can_sign_handshakes(draft->key))
+		value_fail(value,
+			   "%s has a kind of key that clients do not take; use ECDSA P-256, or RSA "
+			   "of 2048 bits",
+			   draft->file);
 	draft->trial = value_allocated(value, SSL_CTX_new(TLS_server_method()));
 	ERR_clear_error();
 	if (!SSL_CTX_use_cert_and_key(draft->trial, sk_X509_value(draft->chain, 0), draft->key,

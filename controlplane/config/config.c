@@ -197,8 +197,10 @@ struct config *config_parse(const char *yaml, struct config_error *error)
 		       (struct reader){.file_name = "configuration", .error = error});
 }
 
-static struct config *load(const char *path, bool is_for_replay, struct config_error *error)
+static struct config *load(struct reader reader)
 {
+	const char *path = reader.file_name;
+	struct config_error *error = reader.error;
 	size_t length;
 	char *yaml = file_read(path, MAX_FILE_BYTES, &length);
 
@@ -209,20 +211,26 @@ static struct config *load(const char *path, bool is_for_replay, struct config_e
 				 : "check the path and its permissions");
 		return NULL;
 	}
-	struct reader reader = {.file_name = path, .is_for_replay = is_for_replay, .error = error};
 	struct config *config = compile((struct span){yaml, length}, reader);
 	free(yaml);
 	return config;
 }
 
-struct config *config_load(const char *path, struct config_error *error)
-{
-	return load(path, false, error);
-}
-
 struct config *config_load_for_replay(const char *path, struct config_error *error)
 {
-	return load(path, true, error);
+	return load((struct reader){.file_name = path, .error = error, .is_for_replay = true});
+}
+
+struct config *config_load(const char *path, struct config_error *error)
+{
+	return load((struct reader){.file_name = path, .error = error});
+}
+
+struct config *config_load_to_serve(const char *path, const struct policy *running,
+				    struct config_error *error)
+{
+	return load((struct reader){
+		.file_name = path, .error = error, .must_serve = true, .running = running});
 }
 
 void config_free(struct config *config)

@@ -70,4 +70,10 @@ struct config *config_load(const char *path, struct config_error *error);
 struct config *config_load_for_replay(const char *path, struct config_error *error);
 /* Relative paths start from the working directory. */
 struct config *config_parse(const char *yaml, struct config_error *error);
+/*
+ * As config_load, but the passing of time keeps no service down: a certificate that has expired is
+ * only a warning at a start, when `running` is NULL, or if `running` serves it already.
+ */
+struct config *config_load_to_serve(const char *path, const struct policy *running,
+				    struct config_error *error);
 void config_free(struct config *config);

@@ -1,6 +1,6 @@
 config_needs = [common, dependency('jansson'), dependency('yaml-0.1')]
 config_needs += dependency('openssl')
-config_library = static_library('config', 'certificates.c', 'tls.c',
+config_library = static_library('config', 'certificates.c', 'pem.c', 'tls.c',
 	'pools.c',
 	'address_lists.c', 'config.c', 'document.c', 'fixed.c', 'limits.c', 'machine.c', 'path_pattern.c',
 	'identity.c', 'reader.c', 'redis_url.c', 'replies.c', 'routes.c', 'services.c', 'syntax.c', 'values.c',

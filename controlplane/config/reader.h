@@ -19,8 +19,10 @@ struct reader {
 	yaml_document_t document;
 	struct config *config;
 	struct config_error *error;
-	char *path;     /* the last result of value_path */
-	char *contents; /* the last result of value_file */
+	char *path;                   /* the last result of value_path */
+	char *contents;               /* the last result of value_file */
+	bool must_serve;              /* see config_load_to_serve */
+	const struct policy *running; /* or NULL */
 	jmp_buf failed;
 };
 

@@ -89,7 +89,7 @@ static bool read_and_pack(struct reload_source *source)
 	if (file_is_pipe(running->path))
 		return parcel_pack_problem(file, "the configuration came through a pipe, which "
 						 "cannot be read again; restart with a file");
-	source->candidate = config_load(running->path, &error);
+	source->candidate = config_load_to_serve(running->path, running->policy, &error);
 	if (!source->candidate)
 		return parcel_pack_problem(file, error.message);
 	if (fixed_settings_differ(running, source->candidate, names, sizeof(names))) {

@@ -57,7 +57,16 @@ def test_check_takes_files_as_people_save_them(check, good):
     older = run("openssl", "pkey", "-traditional", "-in", good.key).stdout.encode()
     assert check() == check(key + chain, chain + key) == check(secret=older) == ""
     assert check(b"Bag Attributes\n" + chain.rstrip(), key.rstrip()) == ""
+    assert check(chain.rstrip() + key) == check(chain.replace(b"\n", b"\r")) == ""
     assert check(*(b"\xef\xbb\xbf" + each.replace(b"\n", b"\r\n") for each in (chain, key))) == ""
+
+
+def test_no_certificate_of_an_untidy_chain_is_skipped(check, authority, good):
+    own, expired = good.cert.read_bytes(), authority.issue(days=-1).cert.read_bytes()
+    for chain in (own.rstrip() + expired, own + b"\n\xef\xbb\xbf" + expired,
+                  own + b"  " + expired.replace(b"\n", b"\n  "),
+                  own + expired.replace(b"\n", b"\r\r\n")):
+        assert "certificate 3 of the chain in shop.pem expired on" in check(chain)
 
 
 def test_check_names_what_is_wrong_with_a_certificate_or_key(check, authority, good):
@@ -68,6 +77,8 @@ def test_check_names_what_is_wrong_with_a_certificate_or_key(check, authority, g
     own, issuer = re.findall(rb"(?s)-----BEGIN.*?END CERTIFICATE-----\n", chain)
     expired, expired_key = of(authority.issue(days=-1))
     locked = run("openssl", "pkey", "-in", good.key, "-aes128", "-passout", "pass:lab").stdout
+    locked_of_old = run("openssl", "pkey", "-in", good.key, "-aes128", "-passout", "pass:lab",
+                        "-traditional").stdout
     for complaint, expected in [
             (check(secret=expired_key), "shop.key does not match the certificate in shop.pem"),
             (check(expired, expired_key), "the certificate in shop.pem expired on"),
@@ -75,7 +86,10 @@ def test_check_names_what_is_wrong_with_a_certificate_or_key(check, authority, g
             (check(issuer + own), "put the server's own certificate first"),
             (check(chain[:-100]), "certificate 2 in shop.pem is damaged or cut short"),
             (check(key, chain), "shop.pem holds no certificate"),
-            (check(good.der()), "give a PEM file"),
+            (check(good.der()), "shop.pem is binary; give a PEM file"),
+            (check(chain.decode().encode("utf-16")), "shop.pem is UTF-16"),
+            (check(secret=locked_of_old.encode()), "shop.key needs a passphrase"),
+            (check(*of(authority.issue(kind="unusual"))), "a kind of key that clients do not take"),
             (check(secret=b""), "shop.key holds no private key"),
             (check(secret=locked.encode()), "shop.key needs a passphrase"),
             (check(*of(authority.issue(kind="weak"))), "key too small"),
@@ -135,6 +149,26 @@ def test_a_renewal_drops_no_connection_and_outlasts_either_process(lab, backend,
     assert client.ask(request("/")).status == 200
     kill_and_await_successor(gateway, "dataplane")
     assert (shown(lab, authority), days_left(lab)) == (second.der(), 90)
+
+
+def test_an_expired_certificate_stops_no_start_and_no_reload_that_keeps_it(lab, backend,
+                                                                           start_gateway):
+    authority = Authority(lab.directory)
+    lapsed = authority.issue("old.example", days=-1)
+    gateway = start_gateway(service=https_service(authority.issue(), lapsed))
+    assert f"{lapsed.cert} expired on" in gateway.log
+    with connect(lab.client, authority.client_context()) as client:
+        assert client.ask(request("/")).status == 200
+    assert "expired on" in gateway.cli("reload").stdout
+
+    def replace_with(certificate):
+        shutil.copy(certificate.cert, lapsed.cert)
+        shutil.copy(certificate.key, lapsed.key)
+        done = gateway.cli("reload", check=False)
+        return done.returncode, "expired on" in done.stdout + done.stderr
+
+    assert replace_with(authority.issue("old.example", days=-2)) == (1, True)
+    assert replace_with(authority.issue("old.example")) == (0, False)
 
 
 def test_no_key_reaches_a_log_a_capture_or_the_saved_state(lab, backend, start_gateway, authority,
