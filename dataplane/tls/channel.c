@@ -26,7 +26,12 @@ static int on_ticket(SSL *ssl, unsigned char *name, unsigned char *vector, EVP_C
 	if (atomic_compare_exchange_strong(&terminator->all->first_handshake_ns, &first_ns, now_ns))
 		first_ns = now_ns;
 	tickets_rotate(&terminator->tickets, now_ns - MIN(now_ns, first_ns));
-	return tickets_prepare(&terminator->tickets, name, vector, cipher, mac, issues);
+
+	enum ticket_outcome outcome =
+		tickets_prepare(&terminator->tickets, name, vector, cipher, mac, issues);
+	/* A client of TLS 1.3 uses a ticket only once (RFC 8446 appendix C.4). */
+	bool is_used_up = !issues && outcome == TICKET_GOOD && SSL_version(ssl) >= TLS1_3_VERSION;
+	return is_used_up ? TICKET_TO_RENEW : outcome;
 }
 
 void channel_set_callbacks(SSL_CTX *context)

@@ -7,14 +7,6 @@
 
 _Static_assert(sizeof(struct ticket_keys) == SHA512_DIGEST_LENGTH, "a digest fills the keys");
 
-/* What OpenSSL's callback returns. */
-enum ticket_outcome {
-	TICKET_FAILED = -1,
-	TICKET_UNKNOWN,
-	TICKET_GOOD,
-	TICKET_GOOD_BUT_OLD,
-};
-
 static bool turn(struct tickets *tickets)
 {
 	tickets->former = tickets->present;
@@ -57,8 +49,9 @@ static bool use(const struct tickets *tickets, const struct ticket_keys *keys,
 	       EVP_CipherInit_ex2(cipher, tickets->cipher, keys->cipher, vector, issues, NULL);
 }
 
-int tickets_prepare(const struct tickets *tickets, unsigned char name[TICKET_NAME_BYTES],
-		    unsigned char *vector, EVP_CIPHER_CTX *cipher, EVP_MAC_CTX *mac, bool issues)
+enum ticket_outcome tickets_prepare(const struct tickets *tickets,
+				    unsigned char name[TICKET_NAME_BYTES], unsigned char *vector,
+				    EVP_CIPHER_CTX *cipher, EVP_MAC_CTX *mac, bool issues)
 {
 	if (issues) {
 		memcpy(name, tickets->present.name, TICKET_NAME_BYTES);
@@ -72,5 +65,5 @@ int tickets_prepare(const struct tickets *tickets, unsigned char name[TICKET_NAM
 	if (!use(tickets, is_present ? &tickets->present : &tickets->former, vector, cipher, mac,
 		 issues))
 		return TICKET_FAILED;
-	return is_present ? TICKET_GOOD : TICKET_GOOD_BUT_OLD;
+	return is_present ? TICKET_GOOD : TICKET_TO_RENEW;
 }

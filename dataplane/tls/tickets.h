@@ -32,6 +32,14 @@ void tickets_free(struct tickets *tickets);
 /* Brings the keys up to date. `age_ns` counts from a moment that all lcores agree on. */
 void tickets_rotate(struct tickets *tickets, uint64_t age_ns);
 
+enum ticket_outcome {
+	TICKET_FAILED = -1,
+	TICKET_UNKNOWN,
+	TICKET_GOOD,
+	TICKET_TO_RENEW, /* good, and the client gets a new one */
+};
+
 /* The work of the callback that SSL_CTX_set_tlsext_ticket_key_evp_cb(3) describes. */
-int tickets_prepare(const struct tickets *tickets, unsigned char name[TICKET_NAME_BYTES],
-		    unsigned char *vector, EVP_CIPHER_CTX *cipher, EVP_MAC_CTX *mac, bool issues);
+enum ticket_outcome tickets_prepare(const struct tickets *tickets,
+				    unsigned char name[TICKET_NAME_BYTES], unsigned char *vector,
+				    EVP_CIPHER_CTX *cipher, EVP_MAC_CTX *mac, bool issues);

@@ -292,6 +292,23 @@ static void a_ticket_outlasts_one_change_of_keys_and_not_two(void **state)
 	}
 }
 
+/* As browsers do, which would otherwise pay in full for every second connection. */
+static void a_client_that_uses_each_ticket_once_always_has_one(void **state)
+{
+	(void)state;
+	BEGIN_TLS();
+	SSL_SESSION *session = SSL_get_session(secure_client()->ssl);
+
+	for (unsigned i = 0; i < 3; i++) {
+		struct secure_client *client = secure_begin(new_client(), TLS1_3_VERSION, session);
+
+		assert_true(secure_shake_hands(client));
+		assert_ptr_not_equal(SSL_get_session(client->ssl), session);
+		session = SSL_get_session(client->ssl);
+	}
+	assert_int_equal(events(TLS_HANDSHAKES_RESUMED), 3);
+}
+
 static void a_reload_changes_the_certificate_for_new_handshakes_alone(void **state)
 {
 	(void)state;
@@ -359,6 +376,7 @@ int main(void)
 		SECURE_STORY(a_client_whose_first_key_share_is_costly_is_asked_again),
 		SECURE_STORY(keys_may_be_updated_but_not_in_a_flood),
 		SECURE_STORY(a_ticket_outlasts_one_change_of_keys_and_not_two),
+		SECURE_STORY(a_client_that_uses_each_ticket_once_always_has_one),
 		SECURE_STORY(a_reload_changes_the_certificate_for_new_handshakes_alone),
 		SECURE_STORY(a_reload_may_turn_tls_on_and_off),
 	};
