@@ -3,6 +3,10 @@
 
 #define MOST_EVICTION_TRIES 32
 
+/* For all blacklisted addresses together, on one lcore. */
+#define BLOCKED_HANDSHAKES_PER_S 50
+#define BLOCKED_HANDSHAKE_BURST 50
+
 #define USE_HTTPS                                                       \
 	SPAN("HTTP/1.1 400 Bad Request\r\nContent-Type: text/plain\r\n" \
 	     "Cache-Control: no-store\r\nContent-Length: 24\r\n"        \
@@ -95,6 +99,17 @@ static bool make_room_in_queue(struct proxy *proxy, enum handshake_queue queue)
 }
 
 /* A blacklisted client gets this far only if it is to be told so, which takes a handshake. */
+static bool affords_blocked_client(struct proxy *proxy)
+{
+	uint64_t now_ns = proxy->network->now_ns, price_ns = NS_PER_S / BLOCKED_HANDSHAKES_PER_S;
+	uint64_t paid_at_ns = MAX(proxy->handshakes.blocked_paid_at_ns, now_ns) + price_ns;
+
+	if (paid_at_ns - now_ns > price_ns * BLOCKED_HANDSHAKE_BURST)
+		return false;
+	proxy->handshakes.blocked_paid_at_ns = paid_at_ns;
+	return true;
+}
+
 static bool admit_hello(struct proxy *proxy, struct session *session)
 {
 	if (!proxy->handshakes.terminator)
@@ -104,8 +119,10 @@ static bool admit_hello(struct proxy *proxy, struct session *session)
 	bool is_blocked = !session->peer_is_trusted && !session->service->dry_run &&
 			  lists_blocks(proxy->lists, &session->peer);
 
-	if (is_over && session->service->tls.rate_is_limit)
+	if ((is_over && session->service->tls.rate_is_limit) ||
+	    (is_blocked && !affords_blocked_client(proxy)))
 		return refuse(proxy, session, EVENT_TLS_HANDSHAKES_LIMITED);
+	session->opening.is_blocked = is_blocked;
 	session->opening.queue = is_over || is_blocked ? QUEUE_LAST : QUEUE_NEW;
 	if (!make_room_in_queue(proxy, session->opening.queue))
 		return refuse(proxy, session, EVENT_TLS_HANDSHAKES_SHED);
@@ -158,12 +175,16 @@ void handshake_end(struct proxy *proxy, struct session *session)
 		channel_release(&session->tcp);
 }
 
-/* Evicts the session that has been silent for longest, but never one with a request in flight. */
-static bool find_channel(struct proxy *proxy)
+/*
+ * Evicts the session that has been silent for longest, but never one with a request in flight, and
+ * none for a blacklisted client.
+ */
+static bool find_channel(struct proxy *proxy, const struct session *newcomer)
 {
 	struct terminator *terminator = proxy->handshakes.terminator;
+	unsigned tries = newcomer->opening.is_blocked ? 0 : MOST_EVICTION_TRIES;
 
-	for (unsigned i = 0; i < MOST_EVICTION_TRIES && !channel_is_available(terminator); i++) {
+	for (unsigned i = 0; i < tries && !channel_is_available(terminator); i++) {
 		struct session *stalest =
 			CONTAINER_OF(channel_next_stalest(terminator), struct session, tcp);
 
@@ -178,7 +199,7 @@ static void shake_hands(struct proxy *proxy, struct session *session)
 	struct tcp_endpoint *client = &session->tcp;
 
 	if (!client->layer &&
-	    !(find_channel(proxy) &&
+	    !(find_channel(proxy, session) &&
 	      channel_open(proxy->handshakes.terminator, proxy->tcp, client, session->service))) {
 		refuse(proxy, session, EVENT_TLS_HANDSHAKES_SHED);
 		return;

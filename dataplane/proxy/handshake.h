@@ -29,6 +29,7 @@ struct opening {
 	uint8_t stage;
 	uint8_t queue;
 	bool is_queued;
+	bool is_blocked;
 };
 
 TAILQ_HEAD(handshake_list, session);
@@ -38,6 +39,7 @@ struct handshakes {
 	struct handshake_list queues[QUEUE_COUNT];
 	uint32_t waiting;
 	uint32_t most_waiting;
+	uint64_t blocked_paid_at_ns; /* when the blacklisted have their whole burst again */
 
 	bool has_just_stepped;
 	uint64_t since_ns;     /* when the last step began, and then when the next began to wait */

@@ -164,6 +164,44 @@ static void a_blacklisted_client_that_is_to_be_told_waits_longest(void **state)
 	assert_int_equal(status_of(secure_read(blocked)), 403);
 }
 
+static struct peer blacklisted_client(void)
+{
+	struct peer listed = new_client();
+
+	box_list_address(scene.box, LIST_BLACKLIST, &listed.header.source);
+	return listed;
+}
+
+static void all_the_blacklisted_together_get_fifty_handshakes_a_second(void **state)
+{
+	(void)state;
+	BEGIN(.lcores = 1, .service_keys = tls_keys(1, ""),
+	      .top_keys = "blacklist: {action: disguise}");
+	for (unsigned i = 0; i < 60; i++)
+		hello_from(blacklisted_client());
+	assert_int_equal(events(TLS_HANDSHAKES_LIMITED), 10);
+	assert_int_equal(gauge(TLS_SESSIONS), 0);
+	secure_client();
+
+	scene_wait(100 * MS);
+	struct peer listed = blacklisted_client();
+	for (unsigned i = 0; i < 10; i++)
+		hello_from(another_port_of(listed, i));
+	assert_int_equal(events(TLS_HANDSHAKES_LIMITED), 15);
+}
+
+static void a_blacklisted_client_takes_no_session_from_another(void **state)
+{
+	(void)state;
+	BEGIN(.lcores = 1, .service_keys = tls_keys(1, ""), .tables.tls_sessions = 1,
+	      .top_keys = "blacklist: {action: refuse}");
+	struct secure_client *idle = secure_client();
+
+	assert_true(is_reset(hello_from(blacklisted_client())));
+	secure_send(idle, SOLD_OUT);
+	assert_int_equal(status_of(secure_read(idle)), 410);
+}
+
 static void a_hello_without_a_cookie_opens_nothing(void **state)
 {
 	(void)state;
@@ -235,6 +273,8 @@ int main(void)
 		SECURE_STORY(a_stated_rate_holds_across_lcores_and_reloads),
 		SECURE_STORY(a_client_blacklisted_after_its_syn_reaches_no_cryptography),
 		SECURE_STORY(a_blacklisted_client_that_is_to_be_told_waits_longest),
+		SECURE_STORY(all_the_blacklisted_together_get_fifty_handshakes_a_second),
+		SECURE_STORY(a_blacklisted_client_takes_no_session_from_another),
 		SECURE_STORY(a_hello_without_a_cookie_opens_nothing),
 		SECURE_STORY(at_the_cap_the_stalest_session_goes_but_none_in_flight),
 		SECURE_STORY(a_full_table_of_connections_answers_a_hello_with_a_reset),
