@@ -5,4 +5,6 @@ foreach name : ['fields', 'proxy', 'request', 'response']
 	executable('fuzz-' + name, name / 'target.c',
 		dependencies: [libfuzzer, http_properties, dependency('jansson')])
 endforeach
+executable('fuzz-tls', 'tls/target.c', '../unit/engine/secure.c', link_with: story,
+	dependencies: [libfuzzer, harness])
 subdir('frames')

@@ -167,7 +167,7 @@ def test_an_expired_certificate_stops_no_start_and_no_reload_that_keeps_it(lab, 
         done = gateway.cli("reload", check=False)
         return done.returncode, "expired on" in done.stdout + done.stderr
 
-    assert replace_with(authority.issue("old.example", days=-2)) == (1, True)
+    assert replace_with(authority.issue("old.example", days=-1)) == (1, True)
     assert replace_with(authority.issue("old.example")) == (0, False)
 
 

@@ -6,15 +6,17 @@ import json
 import os
 import re
 import ssl
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
-from lab.addresses import CLIENT, GATEWAY, GATEWAY6, crowd, crowd6
+from lab.addresses import BACKEND_PORT, CLIENT, GATEWAY, GATEWAY6, crowd, crowd6
 from lab.frames import ACK, SYN, Segment, ethernet, parse_segment
 from lab.messages import Connection, fetch, request, response
-from lab.process import wait_until
+from lab.process import PATIENCE_S, wait_until
 from lab.tls import HTTPS_PORT, SHOP_NAME, Authority, connect, https_service, secure
 from shop import BUY, allowance, as_user, curl, noise
 from test_browser import CHROMIUM, greet_by_websocket
@@ -229,6 +231,79 @@ def test_the_name_and_the_client_s_abilities_choose_the_certificate(lab, start_s
                 ("www.shop.example", exact)]:
             assert served(name, version) == certificate.der(), name
     assert served("www.shop.example", VERSIONS[0], "ECDHE+aRSA") == twin.der()
+
+
+@one_driver
+def test_every_kind_of_key_serves_both_versions_and_a_retried_hello(lab, start_shop, authority):
+    kinds = "rsa", "p384", "p521", "ed25519"
+    start_shop(*(authority.issue(f"{kind}.example", kind=kind) for kind in kinds))
+    closing = request("/buy/gone", {"Connection": "close"}).decode()
+    for kind in kinds:
+        for version, hellos in ("-tls1_2", 1), ("-tls1_3", 2):
+            said = s_client(lab, authority, version, "-groups", "P-384:P-521:X25519", "-msg",
+                            "-servername", f"{kind}.example", "-verify_hostname", f"{kind}.example",
+                            "-ign_eof", stdin=closing)
+            assert SOLD_OUT in said and said.count(", ClientHello") == hellos, (kind, version)
+
+
+@one_driver
+def test_redirects_cors_the_cache_and_the_queue_work_over_tls(lab, backend, start_shop, authority):
+    page, origin = noise(100_000), {"Origin": "https://shop.example"}
+    may_answer = threading.Event()
+
+    def slowly(reply):
+        return lambda seen, connection: may_answer.wait(PATIENCE_S) and connection.send(reply)
+
+    backend.on("/sale", slowly(response(page)))
+    gateway = start_shop(
+        routes=[BUY | {"redirect": "https"}, {"path": "/sale", "cache": "1h"}],
+        service={"cors": {"origins": [origin["Origin"]]}}, dataplane=lcores(2),
+        pools=[{"name": "shop", "servers": [f"{lab.backends[0]}:{BACKEND_PORT}"],
+                "max_in_flight": 1, "queue_timeout": "30s"}])
+    assert fetch(lab.client, "/buy/1").header("Location").startswith("https://")
+
+    *readers, buyer = (connect(lab.client, authority.client_context(), source=crowd(number))
+                       for number in range(5))
+    for reader in readers:
+        reader.send(request("/sale"))
+    wait_until(lambda: backend.requests, "the page's fetch")
+    refusal = buyer.ask(request("/buy/gone", origin))
+    assert refusal.status == 410
+    assert refusal.header("Access-Control-Allow-Origin") == origin["Origin"]
+    buyer.send(request("/buy/1"))
+    wait_until(lambda: gateway.stats()["pools"]["shop"]["cap"]["queued"], "the order to queue")
+    may_answer.set()
+
+    assert [reader.read_response().body == page for reader in readers] == [True] * 4
+    assert buyer.read_response().status == 200
+    assert buyer.ask(request("/sale")).body == page
+    assert backend.targets == ["/sale", "/buy/1"]
+
+
+@one_driver
+def test_handshakes_and_renewals_on_four_lcores_do_not_race(lab, backend, start_shop, authority,
+                                                            monkeypatch):
+    monkeypatch.setenv("RUSHGATE_PREFIX", os.environ["RUSHGATE_TSAN_PREFIX"])
+    gateway = start_shop(dataplane=lcores(4))
+    assert "libtsan" in Path(f"/proc/{gateway.status()['dataplane']['pid']}/maps").read_text()
+    renewals = [authority.issue() for _ in range(2)]
+
+    def shop(number):
+        context, session = authority.client_context(VERSIONS[number % 2]), None
+        for _ in range(10):
+            with connect(lab.client, context, session=session) as client:
+                assert client.ask(request("/buy/1")).status == 200
+                session = client.socket.session
+
+    with ThreadPoolExecutor() as threads:
+        shoppers = threads.map(shop, range(4))
+        for renewal in renewals:
+            rewrite(gateway, renewal)
+            gateway.cli("reload")
+        list(shoppers)
+    assert tls_events(gateway) == {"handshakes_full": 4, "handshakes_resumed": 36}
+    gateway.stop()
+    assert "ThreadSanitizer" not in gateway.log
 
 
 @one_driver

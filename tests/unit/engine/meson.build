@@ -6,7 +6,7 @@ foreach name : ['bottleneck', 'checksum', 'closing', 'door', 'floods', 'frames',
 		link_with: story, dependencies: harness), timeout: 600)
 endforeach
 
-foreach name : ['handshakes', 'orphans', 'queue', 'tls']
+foreach name : ['handshakes', 'orphans', 'queue', 'tls', 'tls_loss']
 	test('engine ' + name, executable('test_' + name, 'test_@0@.c'.format(name), 'secure.c',
 		link_with: story, dependencies: harness), timeout: 600)
 endforeach

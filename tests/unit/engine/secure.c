@@ -140,10 +140,15 @@ unsigned serial_shown_to(const struct secure_client *client)
 		X509_get0_serialNumber(SSL_get0_peer_certificate(client->ssl)));
 }
 
-int secure_story_end(void **state)
+void secure_forget_clients(void)
 {
 	while (client_count > 0)
 		SSL_free(clients[--client_count].ssl);
+}
+
+int secure_story_end(void **state)
+{
+	secure_forget_clients();
 	if (scene.box) {
 		scene_drain();
 		assert_int_equal(gauge(TLS_SESSIONS) + gauge(WAITING_HANDSHAKES), 0);

@@ -29,5 +29,7 @@ void secure_send(struct secure_client *client, const char *text);
 const char *secure_read(struct secure_client *client);
 unsigned serial_shown_to(const struct secure_client *client);
 
+void secure_forget_clients(void);
+
 #define SECURE_STORY(name) cmocka_unit_test_teardown(name, secure_story_end)
 int secure_story_end(void **state);
