@@ -12,9 +12,10 @@ import ssl
 import struct
 import sys
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from itertools import count, islice
-from typing import Callable, Sequence
+from typing import Callable, Iterator, Sequence
 
 from lab.addresses import GATEWAY, crowd
 from lab.process import PATIENCE_S, LabError
@@ -25,6 +26,19 @@ BATCH = 256
 SOURCES = 30_000
 FLOOD_CONNECTIONS = 256
 MOST_FLOOD_HELLOS = 2_000_000
+
+
+@dataclass
+class Stopwatch:
+    elapsed_s: float = 0
+    busy_s: float = 0  # of the clients themselves
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        started, started_cpu = time.monotonic(), time.thread_time()
+        yield
+        self.busy_s += time.thread_time() - started_cpu
+        self.elapsed_s += time.monotonic() - started
 
 
 def open_socket(source: str) -> socket.socket:
@@ -64,13 +78,13 @@ class Client:
         return reply
 
 
-def time_flights(connections: Sequence[socket.socket], clients: Sequence[Client],
-                 begin: Callable[[socket.socket], object], awaited: int) -> float:
-    """Seconds until each connection has sent its flight and then seen the awaited event."""
+def time_flights(watch: Stopwatch, connections: Sequence[socket.socket], clients: Sequence[Client],
+                 begin: Callable[[socket.socket], object], awaited: int) -> None:
+    """Until each connection has sent its flight and then seen the awaited event."""
     flights = {connection.fileno(): (connection, client.flight)
                for connection, client in zip(connections, clients)}
     unbegun, left = list(connections), len(connections)
-    with select.epoll() as poller:
+    with select.epoll() as poller, watch.running():
         started = time.monotonic()
         while left:
             if unbegun:
@@ -85,45 +99,48 @@ def time_flights(connections: Sequence[socket.socket], clients: Sequence[Client]
                     poller.modify(descriptor, awaited | select.EPOLLONESHOT)
                 else:
                     left -= 1
-        return time.monotonic() - started
 
 
-def time_batch(clients: Sequence[Client], sources: Sequence[str], request: bytes,
-               reply_end: bytes) -> float:
-    """The seconds that the server took from the first SYN to its last FIN."""
+def time_batch(watch: Stopwatch, clients: Sequence[Client], sources: Sequence[str], request: bytes,
+               reply_end: bytes) -> None:
+    """What the server takes from the first SYN to its last FIN."""
     with ExitStack() as cleanup:
         connections = [cleanup.enter_context(open_socket(source)) for source in sources]
-        seconds = time_flights(connections, clients,
-                               lambda each: each.connect_ex((GATEWAY, HTTPS_PORT)), select.EPOLLIN)
+        time_flights(watch, connections, clients,
+                     lambda each: each.connect_ex((GATEWAY, HTTPS_PORT)), select.EPOLLIN)
         for client, connection in zip(clients, connections):
             client.answer(connection, request)
-        seconds += time_flights(connections, clients, lambda _: None, select.EPOLLRDHUP)
+        time_flights(watch, connections, clients, lambda _: None, select.EPOLLRDHUP)
         for client, connection in zip(clients, connections):
             reply, cipher = client.read_reply(connection), client.tls.cipher()
             if not reply.endswith(reply_end) or not cipher or cipher[0] != CIPHER:
                 raise LabError(f"a handshake with {cipher} led to the reply {reply!r}")
-    return seconds
 
 
 def rate(context: ssl.SSLContext, resumes: bool, seconds: float, most: int, request: bytes,
-         reply_end: bytes) -> float:
-    """Connections a second. A first batch, which is not timed, fetches tickets."""
+         reply_end: bytes) -> tuple[float, float]:
+    """Connections a second, and the share of that time in which the clients were busy.
+
+    A first batch, which is not timed, fetches tickets.
+    """
     sources = (crowd(number % SOURCES) for number in count())
     size = min(BATCH, most)
 
-    def run_batch(sessions: list[ssl.SSLSession | None]) -> tuple[float, list[Client]]:
+    def run_batch(watch: Stopwatch, sessions: list[ssl.SSLSession | None]) -> list[Client]:
         clients = [Client(context, session) for session in sessions]
-        batch_s = time_batch(clients, list(islice(sources, size)), request, reply_end)
+        time_batch(watch, clients, list(islice(sources, size)), request, reply_end)
         if [client.tls.session_reused for client in clients] != list(map(bool, sessions)):
             raise LabError("the server did not resume exactly the sessions that had a ticket")
-        return batch_s, clients
+        if any(client.tls.session == spent for client, spent in zip(clients, sessions)):
+            raise LabError("the server saved itself the work of a new ticket")
+        return clients
 
-    _, clients = run_batch([None] * size)
-    done, elapsed_s = 0, 0.0
-    while elapsed_s < seconds and done < most:
-        batch_s, clients = run_batch([each.tls.session if resumes else None for each in clients])
-        done, elapsed_s = done + size, elapsed_s + batch_s
-    return done / elapsed_s
+    clients = run_batch(Stopwatch(), [None] * size)
+    done, watch = 0, Stopwatch()
+    while watch.elapsed_s < seconds and done < most:
+        clients = run_batch(watch, [each.tls.session if resumes else None for each in clients])
+        done += size
+    return done / watch.elapsed_s, watch.busy_s / watch.elapsed_s
 
 
 def flood(context: ssl.SSLContext, seconds: float) -> float:
@@ -157,14 +174,15 @@ def flood(context: ssl.SSLContext, seconds: float) -> float:
     return answered / elapsed_s
 
 
-def main(kind: str, seconds: str, most: str = "", request: str = "", reply_end: str = "") -> float:
+def main(kind: str, seconds: str, most: str = "", request: str = "", reply_end: str = "") -> None:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
     if kind == "flood":
-        return flood(context, float(seconds))
-    return rate(context, kind == "resumed", float(seconds), int(most), request.encode(),
-                reply_end.encode())
+        print(flood(context, float(seconds)))
+    else:
+        print(*rate(context, kind == "resumed", float(seconds), int(most), request.encode(),
+                    reply_end.encode()))
 
 
 if __name__ == "__main__":
-    print(main(*sys.argv[1:]))
+    main(*sys.argv[1:])

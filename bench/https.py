@@ -26,17 +26,24 @@ from lab.process import PATIENCE_S, Argument, LabError
 from lab.tls import Authority, connect, https_service
 
 REFUSALS = wrk.WORKS[0]
+KEEP_ALIVE_TITLE = "HTTPS refusals on keep-alive connections"
 BUYERS = 32
 BUYER_PAUSE_S = 0.02
 FLOOD_MARGIN_S = 0.3  # on either side of the buyers' time
+
+
+@dataclass(frozen=True)
+class Rate:
+    per_second: float
+    client_busy_share: float
 
 
 @dataclass
 class Samples:
     """One server's, with an element for each round."""
 
-    full_per_s: list[float] = field(default_factory=list)
-    resumed_per_s: list[float] = field(default_factory=list)
+    full: list[Rate] = field(default_factory=list)
+    resumed: list[Rate] = field(default_factory=list)
     buyers_p99_ms: list[float] = field(default_factory=list)
     buyers_median_ms: list[float] = field(default_factory=list)
     flood_per_s: list[float] = field(default_factory=list)
@@ -60,12 +67,13 @@ def clients_command(plan: Plan, *arguments: Argument) -> list[Argument]:
             *arguments]
 
 
-def handshake_rate(lab: Lab, plan: Plan, kind: str) -> float:
+def handshake_rate(lab: Lab, plan: Plan, kind: str) -> Rate:
     """Each connection shakes hands, is told "sold out", and is closed by the server."""
     request = shop.request(REFUSALS.target).decode()[:-2] + "Connection: close\r\n\r\n"
     command = clients_command(plan, kind, str(plan.seconds), plan.conversations, request,
                               REFUSALS.body.decode())
-    return float(lab.client.run(*command, timeout_s=60 + 20 * plan.seconds).stdout)
+    printed = lab.client.run(*command, timeout_s=60 + 20 * plan.seconds).stdout
+    return Rate(*map(float, printed.split()))
 
 
 def time_orders(buyers: list[Connection], seconds: float) -> list[float]:
@@ -116,24 +124,28 @@ def sample(lab: Lab, plan: Plan, context: ssl.SSLContext, gateway: Gateway | Non
         place(lab, plan, is_steered)
         samples.refusals[-1].append(wrk.sample(lab, plan, REFUSALS, gateway, context))
     place(lab, plan)
-    samples.full_per_s.append(handshake_rate(lab, plan, "full"))
-    samples.resumed_per_s.append(handshake_rate(lab, plan, "resumed"))
+    samples.full.append(handshake_rate(lab, plan, "full"))
+    samples.resumed.append(handshake_rate(lab, plan, "resumed"))
     sample_flood(lab, plan, context, samples)
 
 
-def rate_row(title: str, rates: dict[str, list[float]]) -> Row:
-    contenders = [Contender(name, own, {"µs each": [1e6 / rate for rate in own]})
+def rate_row(title: str, rates: dict[str, list[Rate]]) -> Row:
+    contenders = [Contender(name, [each.per_second for each in own],
+                            {"µs each": [1e6 / each.per_second for each in own],
+                             "clients, % busy": [100 * each.client_busy_share for each in own]},
+                            median(each.client_busy_share for each in own) > wrk.SATURATED_SHARE)
                   for name, own in rates.items()]
     return Row(title, "veth", "connections/s", *split(contenders), target=at_least(1))
 
 
 def rows(samples: dict[str, Samples]) -> Iterator[Row]:
     yield rate_row("HTTPS refusals, each with a full handshake",
-                   {name: own.full_per_s for name, own in samples.items()})
+                   {name: own.full for name, own in samples.items()})
     yield rate_row("HTTPS refusals, each with a resumed handshake",
-                   {name: own.resumed_per_s for name, own in samples.items()})
-    yield next(wrk.rows("HTTPS refusals on keep-alive connections",
-                        {name: own.refusals for name, own in samples.items()}))
+                   {name: own.resumed for name, own in samples.items()})
+    refusals = {name: own.refusals for name, own in samples.items()}
+    yield next(wrk.rows(KEEP_ALIVE_TITLE, refusals))
+    yield wrk.cost_row(KEEP_ALIVE_TITLE, refusals)
     waits = [Contender(name, own.buyers_p99_ms, {"median ms": own.buyers_median_ms,
                                                  "flood's hellos answered/s": own.flood_per_s})
              for name, own in samples.items()]

@@ -4,6 +4,10 @@ local measured, opening, openings_left
 
 function init(arguments)
 	measured, opening, openings_left = arguments[1], arguments[2], tonumber(arguments[3])
+	-- Without a function `request`, wrk formats one once, and runs no Lua for each.
+	if openings_left == 0 then
+		request, wrk.format = nil, function() return measured end
+	end
 end
 
 function request()

@@ -41,7 +41,7 @@ class Work:
 
     @property
     def openings(self) -> int:
-        """Rushgate closes a connection whose first request it refuses, so those are admitted."""
+        """Without TLS, Rushgate closes a connection whose first request it refuses."""
         return 4 * self.connections if self.status != 200 else 0
 
 
@@ -101,7 +101,7 @@ def sample(lab: Lab, plan: Plan, work: Work, gateway: Gateway | None,
                           "--connections", work.connections, "--duration", math.ceil(plan.seconds),
                           "--script", SCRIPT, f"{'https' if tls else 'http'}://{GATEWAY}/", "--",
                           shop.request(work.target).decode(), shop.request(ADMITTED).decode(),
-                          work.openings)
+                          0 if tls else work.openings)
     server_busy_s, client_busy_s = watch.stop()
     counts = json.loads(done.stdout.splitlines()[-1])
     check(work, counts, *sizes)
@@ -123,6 +123,14 @@ def rows(title: str, samples: dict[str, list[Placements]]) -> Iterator[Row]:
         delays.append(Contender(name, [each.p99_ms for each in own], {}, is_limited))
     yield Row(title, "veth", "requests/s", *split(rates), target=at_least(1))
     yield Row(f"{title}: p99", "veth", "ms", *split(delays), target=at_most(1))
+
+
+def cost_row(title: str, samples: dict[str, list[Placements]]) -> Row:
+    """Tells servers apart where the client's core sets the rate. Each has its cheaper placement."""
+    costs = [Contender(name, min(([each.server_us_per_request for each in placed]
+                                  for placed in zip(*rounds)), key=median))
+             for name, rounds in samples.items()]
+    return Row(f"{title}: server CPU", "veth", "µs/request", *split(costs), target=at_most(1))
 
 
 def measure(plan: Plan) -> Iterator[Row]:

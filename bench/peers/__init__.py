@@ -42,6 +42,8 @@ def prepare_haproxy(directory: Path, _: Tables, name: str) -> list[Argument]:
 
 def prepare_https(directory: Path, certificate: Certificate | None) -> list[Argument]:
     """Returns what goes before the command."""
+    # With multi_accept, nginx would answer every waiting ClientHello before any buyer.
+    (directory / "accepting.conf").write_text(f"multi_accept {'off' if certificate else 'on'};")
     if not certificate:
         (directory / "https.conf").write_text("")
         return []

@@ -16,4 +16,4 @@ def test_every_server_shakes_hands_resumes_and_serves_in_a_flood(monkeypatch, lo
     monkeypatch.setattr(https, "FLOOD_MARGIN_S", 0.05)
     rows = list(https.measure(replace(PLAN, conversations=16, seconds=0.1)))
     expected = 4 if long_run else 2
-    assert [len(measured([*row.subjects, *row.baselines])) for row in rows] == [expected] * 4
+    assert [len(measured([*row.subjects, *row.baselines])) for row in rows] == [expected] * 5
