@@ -57,7 +57,7 @@
 	X(TLS_HANDSHAKES_RESUMED, "tls_handshakes_resumed", "TLS handshakes done with a ticket")   \
 	X(TLS_HANDSHAKES_FAILED, "tls_handshakes_failed", "TLS handshakes that ended in an error") \
 	X(TLS_HANDSHAKES_TRUNCATED, "tls_handshakes_truncated", "TLS handshakes left unfinished")  \
-	X(TLS_HANDSHAKES_LIMITED, "tls_handshakes_limited", "TLS handshakes past a client's rate") \
+	X(TLS_HANDSHAKES_LIMITED, "tls_handshakes_limited", "TLS handshakes refused by a rate")    \
 	X(TLS_HANDSHAKES_SHED, "tls_handshakes_shed", "TLS handshakes refused for lack of room")   \
 	X(TLS_PLAIN_REQUESTS, "tls_plain_requests", "plain HTTP requests to a TLS port")           \
 	X(TLS_BAD_RECORDS, "tls_bad_records", "TLS connections ended by a bad record or an alert") \
