@@ -176,9 +176,8 @@ static json_t *describe_entry(const struct controlplane *plane, enum list_id lis
 	case LIST_BLACKLIST:
 		return describe_address(entry);
 	case LIST_BLOCKED_USERS:
-		return describe_block(
-			json_pack("{sn so}", "address", "user", text_json(entry_key(entry))),
-			entry);
+		return describe_block(json_pack("{so}", "user", text_json(entry_key(entry))),
+				      entry);
 	case LIST_STOCK:
 		return describe_stock(&plane->config->redis.stock_key, entry);
 	default:
@@ -220,6 +219,7 @@ void report_blocked(struct client *client)
 	client->continue_rows = report_blocked;
 	if (send_rows(client, LIST_BLACKLIST))
 		return;
+	client_send_row(client, json_null()); /* parts the addresses from the users */
 	client->slot = 0;
 	report_blocked_users(client);
 }

@@ -129,13 +129,17 @@ static void check_usage(const struct invocation *invocation, int operand_count)
 	const struct command *command = invocation->command;
 	bool complete = operand_count ==
 			(command->operand.name != NULL) + (command->second_operand.name != NULL);
-	char usage[USAGE_BYTES];
+	const struct command *with_operand = find_command(command->name, true);
+	char usage[USAGE_BYTES], other_usage[USAGE_BYTES];
 
 	for (unsigned i = 0; i < invocation->given_count; i++)
 		check_given(command, &invocation->given[i]);
 	for (const struct command_option *option = command->options; option->name; option++)
 		if (option->required && !invocation_option(invocation, option->name))
 			complete = false;
+	if (!complete && with_operand != command)
+		MISUSE("usage: rushgate %s, or rushgate %s",
+		       command_usage(with_operand, other_usage), command_usage(command, usage));
 	if (!complete)
 		MISUSE("usage: rushgate %s", command_usage(command, usage));
 	if (command->operand.check)

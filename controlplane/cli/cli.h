@@ -43,7 +43,8 @@ struct command {
 	/* For those that ask a running gateway. */
 	enum request_kind request;
 	void (*print)(json_t *result_or_row);
-	const char *rows_name; /* in JSON, if the answer is rows */
+	const char *rows_name;       /* in JSON, if the answer is rows */
+	const char *later_rows_name; /* of those after a null row */
 };
 
 struct given_option {

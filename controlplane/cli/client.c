@@ -42,15 +42,21 @@ static FILE *send_request(const char *path, const struct request *request, struc
 	return fdopen(descriptor, "r");
 }
 
-static void print_row(const struct invocation *invocation, json_t *row, size_t index)
+static void print_row(const struct invocation *invocation, json_t *row, size_t index,
+		      bool follows_row)
 {
 	if (!invocation->json) {
-		invocation->command->print(row);
+		if (!json_is_null(row))
+			invocation->command->print(row);
 		return;
 	}
 	if (index == 0)
 		printf("{\"%s\": [", invocation->command->rows_name);
-	fputs(index ? ",\n  " : "\n  ", stdout);
+	if (json_is_null(row)) {
+		printf("\n], \"%s\": [", invocation->command->later_rows_name);
+		return;
+	}
+	fputs(follows_row ? ",\n  " : "\n  ", stdout);
 	json_dumpf(row, stdout, JSON_ENCODE_ANY | JSON_ENSURE_ASCII);
 }
 
@@ -73,11 +79,13 @@ static json_t *read_answer(const struct invocation *invocation, FILE *stream, si
 	char *text = NULL;
 	size_t capacity = 0;
 	json_t *line = NULL, *row;
+	bool follows_row = false;
 
 	while (getline(&text, &capacity, stream) > 0 &&
 	       (line = json_loads(text, JSON_ALLOW_NUL, NULL)) &&
 	       (row = json_object_get(line, "row"))) {
-		print_row(invocation, row, (*row_count)++);
+		print_row(invocation, row, (*row_count)++, follows_row);
+		follows_row = !json_is_null(row);
 		json_decref(line);
 		line = NULL;
 	}

@@ -176,7 +176,7 @@ const struct command commands[] = {
 	{"blocked",
 	 .help = "list the blacklist and the blocked users",
 	 .options = {JSON_OPTION},
-	 .run = ask_gateway, REQUEST_LIST_BLOCKED, print_block, "blocked"},
+	 .run = ask_gateway, REQUEST_LIST_BLOCKED, print_block, "blocked", "users"},
 
 	{"soldout",
 	 .help = "list the sold-out items",
