@@ -70,8 +70,6 @@ static void advance(void *context)
 		list_expire(&plane->lists[LIST_BLACKLIST], unix_time_ms());
 		list_expire(&plane->lists[LIST_BLOCKED_USERS], unix_time_ms());
 	}
-	if (plane->redis)
-		redis_sync_follow_policy(plane->redis);
 	plane->feeder.may_serve |= may_serve(plane);
 	for (enum list_id list = 0; list < LIST_COUNT; list++)
 		plane->feeder.feeds[list].complete =

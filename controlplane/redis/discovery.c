@@ -1,30 +1,77 @@
-/* Finds a family's keys by scanning each master in turn. It never removes one. See family.h. */
-#include "controlplane/redis/family.h"
+#include "controlplane/redis/discovery.h"
+
+#include <ctype.h>
 
 #define PAGE_KEYS "1000"
 #define RETRY_MS 250
 /* The scan passes over all of the shop's keys, so its rest grows with them. */
 #define POLLED_REST_MS_PER_PAGE 4
 #define TRACKED_REST_MS_PER_PAGE 200
+/* A round that is outdated this early starts again. A later one ends, so that some round does. */
+#define RESTARTED_BEFORE_PAGE 100
+#define MOST_PATTERN_CLASSES 16
 
-static void end_round(struct family *family)
+/* That is active. */
+#define FOR_EACH_FAMILY(family, discovery)                                             \
+	for (struct family * (family) = (discovery)->families;                         \
+	     (family) < (discovery)->families + (discovery)->family_count; (family)++) \
+		if ((family)->is_active)
+
+/* MATCH has no "or", so several prefixes become one class for each place: [sr][tu][os]* */
+static void write_pattern(struct discovery *discovery)
 {
-	struct discovery *discovery = &family->discovery;
-	bool is_tracked = masters_are_tracked(family->masters);
-	int64_t rest_ms =
-		is_tracked ? MAX(FAMILY_RECHECK_MS, discovery->pages * TRACKED_REST_MS_PER_PAGE)
-			   : MAX(FAMILY_POLL_MS, discovery->pages * POLLED_REST_MS_PER_PAGE);
+	const struct family *last = NULL;
+	size_t count = 0, places = MOST_PATTERN_CLASSES;
+	char *end = discovery->pattern;
 
-	discovery->is_running = false;
-	if (discovery->has_missed || !masters_are_ready(family->masters)) {
-		timer_start(discovery->timer,
-			    MAX(RETRY_MS, discovery->pages * POLLED_REST_MS_PER_PAGE));
+	FOR_EACH_FAMILY (family, discovery) {
+		places = MIN(places, strlen(family->prefix));
+		last = family;
+		count++;
+	}
+	if (count == 1) {
+		key_template_pattern(last->template, discovery->pattern);
 		return;
 	}
-	timer_start(discovery->timer, discovery->is_stale ? 0 : rest_ms);
+	for (size_t place = 0; place < places; place++) {
+		*end++ = '[';
+		FOR_EACH_FAMILY (family, discovery) {
+			if (!isalnum((unsigned char)family->prefix[place]))
+				*end++ = '\\';
+			*end++ = family->prefix[place];
+		}
+		*end++ = ']';
+	}
+	memcpy(end, "*", sizeof("*"));
+}
+
+static int64_t rest_ms(const struct discovery *discovery)
+{
+	int64_t pages = discovery->pages;
+
+	if (discovery->is_stale)
+		return 0;
+	if (discovery->has_missed)
+		return MAX(RETRY_MS, pages * POLLED_REST_MS_PER_PAGE);
+	if (masters_are_tracked(discovery->masters))
+		return MAX(FAMILY_RECHECK_MS, pages * TRACKED_REST_MS_PER_PAGE);
+	return MAX(FAMILY_POLL_MS, pages * POLLED_REST_MS_PER_PAGE);
+}
+
+static void end_round(struct discovery *discovery)
+{
+	discovery->is_running = false;
+	discovery->has_missed |= !masters_are_ready(discovery->masters);
+	discovery->is_retry = discovery->has_missed && !discovery->is_stale;
+	timer_start(discovery->timer, rest_ms(discovery));
+	if (discovery->has_missed)
+		return;
 	discovery->problem[0] = '\0';
-	discovery->is_done |= discovery->visits == family->masters->visits;
-	family_note_progress(family);
+	FOR_EACH_FAMILY (family, discovery) {
+		family->is_discovered |=
+			family->is_sought && discovery->visits == discovery->masters->visits;
+		family_check_loaded(family);
+	}
 }
 
 static void go_to_next_master(struct discovery *discovery)
@@ -33,78 +80,90 @@ static void go_to_next_master(struct discovery *discovery)
 	memcpy(discovery->cursor, "0", sizeof("0"));
 }
 
-static void ask_for_page(struct family *family);
+static void take_page(struct discovery *discovery, const redisReply *page)
+{
+	const redisReply *names = page->element[1];
+
+	FOR_EACH_FAMILY (family, discovery) {
+		for (size_t i = 0; i < names->elements; i++)
+			family_obtain_key(family, reply_span(names->element[i]));
+		if (!family->is_discovered && !discovery->is_retry)
+			family->progressed_ms = monotonic_ms();
+	}
+	snprintf(discovery->cursor, sizeof(discovery->cursor), "%s", page->element[0]->str);
+	discovery->pages++;
+	if (strcmp(discovery->cursor, "0") == 0)
+		go_to_next_master(discovery);
+}
+
+static void ask_for_page(struct discovery *discovery);
 
 static void on_page(void *context, const redisReply *reply)
 {
-	struct family *family = context;
-	struct discovery *discovery = &family->discovery;
-	char pattern[KEY_NAME_BYTES];
+	struct discovery *discovery = context;
 
 	if (reply && reply_is_scan_page(reply)) {
-		const redisReply *names = reply->element[1];
-
-		for (size_t i = 0; i < names->elements; i++)
-			family_obtain_key(family, reply_span(names->element[i]));
-		snprintf(discovery->cursor, sizeof(discovery->cursor), "%s",
-			 reply->element[0]->str);
-		discovery->pages++;
-		family->progressed_ms = monotonic_ms();
-		if (strcmp(discovery->cursor, "0") == 0)
-			go_to_next_master(discovery);
+		take_page(discovery, reply);
 	} else {
 		if (reply)
-			problem_note(discovery->problem, "cannot look for %.100s in Redis: %.200s",
-				     key_template_pattern(family->template, pattern),
+			problem_note(discovery->problem,
+				     "cannot look for the items' keys in Redis: %.200s",
 				     reply_cause(reply));
 		discovery->has_missed = true;
 		go_to_next_master(discovery);
 	}
-	ask_for_page(family);
+	if (discovery->is_stale && discovery->pages < RESTARTED_BEFORE_PAGE) {
+		discovery->has_missed |= discovery->master < discovery->masters->count;
+		end_round(discovery);
+	} else {
+		ask_for_page(discovery);
+	}
 }
 
-static void ask_for_page(struct family *family)
+static void ask_for_page(struct discovery *discovery)
 {
-	struct discovery *discovery = &family->discovery;
-	char pattern[KEY_NAME_BYTES];
-
-	key_template_pattern(family->template, pattern);
-	for (; discovery->master < family->masters->count; go_to_next_master(discovery)) {
-		struct master *master = family->masters->each[discovery->master];
+	for (; discovery->master < discovery->masters->count; go_to_next_master(discovery)) {
+		struct master *master = discovery->masters->each[discovery->master];
 		struct span words[] = {SPAN("SCAN"),  span_of(discovery->cursor),
-				       SPAN("MATCH"), span_of(pattern),
+				       SPAN("MATCH"), span_of(discovery->pattern),
 				       SPAN("COUNT"), SPAN(PAGE_KEYS)};
 
-		if (master_ask(master, words, ARRAY_LENGTH(words), on_page, family))
+		if (master_ask(master, words, ARRAY_LENGTH(words), on_page, discovery))
 			return;
 		discovery->has_missed |= master_is_in_use(master);
 	}
-	end_round(family);
+	end_round(discovery);
 }
 
-static void begin_round(struct family *family)
+static void begin_round(struct discovery *discovery)
 {
-	struct discovery *discovery = &family->discovery;
+	bool any = false;
 
+	FOR_EACH_FAMILY (family, discovery)
+		any = family->is_sought = true;
+	if (!any)
+		return;
 	discovery->is_running = true;
 	discovery->is_stale = discovery->has_missed = false;
 	discovery->master = 0;
 	discovery->pages = 0;
-	discovery->visits = family->masters->visits;
+	discovery->visits = discovery->masters->visits;
 	memcpy(discovery->cursor, "0", sizeof("0"));
-	ask_for_page(family);
+	write_pattern(discovery);
+	ask_for_page(discovery);
 }
 TIMER_CALLBACK(on_timer, begin_round)
 
-void discovery_refresh(struct family *family)
+void discovery_refresh(struct discovery *discovery)
 {
-	family->discovery.is_stale = true;
-	if (!family->discovery.is_running)
-		timer_start(family->discovery.timer, 0);
+	discovery->is_stale = true;
+	discovery->is_retry = false;
+	if (!discovery->is_running)
+		timer_start(discovery->timer, 0);
 }
 
-void discovery_init(struct family *family)
+void discovery_init(struct discovery *discovery)
 {
-	family->discovery.timer =
-		must_have(evtimer_new(family->masters->atlas->setup.loop, on_timer, family));
+	discovery->timer =
+		must_have(evtimer_new(discovery->masters->atlas->setup.loop, on_timer, discovery));
 }

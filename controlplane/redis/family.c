@@ -66,6 +66,12 @@ static void pump(struct family *family)
 }
 TIMER_CALLBACK(on_pump_timer, pump)
 
+static void note_progress(const struct family_key *key)
+{
+	if (key->conditions[KEY_UNREAD] && !key->conditions[KEY_FAILING])
+		key->family->progressed_ms = monotonic_ms();
+}
+
 static void end_step(struct family_key *key)
 {
 	key->is_reading = false;
@@ -96,7 +102,7 @@ void family_key_ask(struct family_key *key, const struct span *words, size_t cou
 
 void family_key_continue(struct family_key *key)
 {
-	key->family->progressed_ms = monotonic_ms();
+	note_progress(key);
 	end_step(key);
 	enqueue(key);
 }
@@ -108,6 +114,7 @@ static int64_t paced(const struct family *family, int64_t period_ms)
 
 static void end_read(struct family_key *key)
 {
+	note_progress(key);
 	key->steps = 0;
 	key->is_urgent &= key->is_stale;
 	family_key_mark(key, KEY_UNREAD, false);
@@ -125,7 +132,7 @@ void family_key_finish(struct family_key *key, size_t members)
 	end_read(key);
 	key->rests_until_ms = monotonic_ms() + rest_ms;
 	timer_start(key->timer, key->is_stale ? rest_ms : MAX(rest_ms, period_ms));
-	family_note_progress(family);
+	family_check_loaded(family);
 }
 
 void family_key_fail(struct family_key *key, const redisReply *reply)
@@ -159,7 +166,7 @@ void family_key_forget(struct family_key *key)
 	family->key_count--;
 	event_free(key->timer);
 	free(key);
-	family_note_progress(family);
+	family_check_loaded(family);
 }
 
 /* Whether the master that last had the key still runs, and so has lost nothing. */
@@ -235,8 +242,9 @@ void family_refresh(struct family *family, bool is_new_connection)
 
 	if (!family->is_active)
 		return;
-	family->discovery.is_done &= !is_new_connection;
-	discovery_refresh(family);
+	family->is_discovered &= !is_new_connection;
+	if (is_new_connection && family->stock_lists.key)
+		stock_lists_read(family);
 	for (uint32_t slot = 0; (key = family_next_key(family, &slot));) {
 		if (is_new_connection)
 			family_key_mark(key, KEY_UNREAD, true);
@@ -288,10 +296,15 @@ static void write_memo(struct family *family, bool names_masters)
 	memcpy(family->list->memo, memo, sizeof(memo));
 }
 
-void family_note_progress(struct family *family)
+static bool has_read_every_key(const struct family *family)
 {
-	family->progressed_ms = monotonic_ms();
-	if (!family->discovery.is_done || family->counts[KEY_UNREAD])
+	return family->is_discovered && !family->stock_lists.is_unread &&
+	       !family->counts[KEY_UNREAD];
+}
+
+void family_check_loaded(struct family *family)
+{
+	if (!has_read_every_key(family))
 		return;
 	if (family->memo_visits != family->masters->visits && !family->counts[KEY_LOST]) {
 		family->memo_visits = family->masters->visits;
@@ -310,8 +323,8 @@ bool family_has_loaded(const struct family *family)
 
 bool family_is_current(const struct family *family)
 {
-	return family->discovery.is_done && !family->counts[KEY_UNREAD] &&
-	       !family->counts[KEY_FAILING] && masters_are_ready(family->masters);
+	return has_read_every_key(family) && !family->counts[KEY_FAILING] &&
+	       masters_are_ready(family->masters);
 }
 
 static void adopt_entry(struct family *family, const struct entry *entry, uint32_t slot)
@@ -368,5 +381,4 @@ void family_init(struct family *family)
 	TAILQ_INIT(&family->routine);
 	family->pump_timer =
 		must_have(evtimer_new(family->masters->atlas->setup.loop, on_pump_timer, family));
-	discovery_init(family);
 }

@@ -1,6 +1,6 @@
 /*
  * The shop's Redis keys of one template, one for each item, and the list that they fill. Keys are
- * found by scanning the masters (discovery.c) and from their notices, and each is read on its own,
+ * found by scanning the masters (discovery.h) and from their notices, and each is read on its own,
  * as a set of users (user_sets.c) or as stock (stock.c). Rushgate writes none of them.
  */
 #pragma once
@@ -14,6 +14,7 @@
 #define CURSOR_BYTES 24
 #define FAMILY_POLL_MS 25
 #define FAMILY_RECHECK_MS 30000 /* tracking misses a few things, such as SWAPDB */
+#define STOCK_FORGOTTEN_AFTER_MS (INT64_C(7) * 86400000)
 
 struct user_set {
 	uint32_t *slots; /* of its entries in the list */
@@ -29,6 +30,8 @@ struct user_set {
 
 struct stock_key {
 	bool is_list;
+	bool was_seen_elsewhere; /* as a list, by another box */
+	int64_t renote_ms;
 	int64_t gone_ms; /* since when; 0 while it exists */
 };
 
@@ -77,17 +80,12 @@ struct family_kind {
 
 extern const struct family_kind user_set_kind, stock_kind;
 
-struct discovery {
+struct stock_lists {
+	char *key; /* NULL in a family of sets */
 	struct event *timer;
-	bool is_running;
-	bool is_stale;   /* another must follow */
-	bool is_done;    /* since the last new connection */
-	uint32_t visits; /* of the masters, when the round began */
-	uint16_t master;
-	char cursor[CURSOR_BYTES];
-	unsigned pages;
-	bool has_missed; /* a master */
-	char problem[REDIS_PROBLEM_BYTES];
+	bool is_unread; /* since the last new connection */
+	bool is_asking;
+	uint32_t visits; /* of the masters, when the read began */
 };
 
 struct family {
@@ -101,6 +99,9 @@ struct family {
 	char prefix[KEY_NAME_BYTES];
 	bool is_active;
 	bool was_ever_loaded;
+	bool is_sought;     /* it was active when the latest scan began */
+	bool is_discovered; /* since the last new connection */
+	/* Of its first read. Polls and retries do not count, or one bad key would hide a stall. */
 	int64_t progressed_ms;
 	char saved_memo[LIST_MEMO_BYTES];
 	uint32_t memo_visits; /* of the masters, when the list's memo was written */
@@ -111,7 +112,7 @@ struct family {
 	unsigned in_flight, turn;
 	bool reads_whole_set; /* see user_sets.c */
 	struct event *pump_timer;
-	struct discovery discovery;
+	struct stock_lists stock_lists;
 	char problem[REDIS_PROBLEM_BYTES]; /* of some failing key */
 };
 
@@ -131,7 +132,7 @@ bool family_is_current(const struct family *family);
 struct family_key *family_next_key(const struct family *family, uint32_t *slot);
 /* Has the key read if it is new. NULL for a name of another family. */
 struct family_key *family_obtain_key(struct family *family, struct span name);
-void family_note_progress(struct family *family);
+void family_check_loaded(struct family *family);
 
 /* For the kinds. A step may ask, and must then or in the handler call one of the four after it. */
 void family_key_ask(struct family_key *key, const struct span *words, size_t count,
@@ -151,9 +152,9 @@ void family_key_mark(struct family_key *key, enum key_condition condition, bool 
  */
 bool family_key_believes(struct family_key *key, bool exists);
 
-/* discovery.c */
-void discovery_init(struct family *family);
-void discovery_refresh(struct family *family);
+/* stock_lists.c. The first is for a key that has just been read as a list. */
+void stock_lists_note(struct family_key *key);
+void stock_lists_read(struct family *family);
 
 /* family_warnings.c */
 void family_add_warnings(const struct family *family, const struct policy *policy,

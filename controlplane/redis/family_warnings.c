@@ -69,8 +69,6 @@ void family_add_warnings(const struct family *family, const struct policy *polic
 
 	if (!family->is_active)
 		return;
-	if (family->discovery.problem[0])
-		json_array_append_new(warnings, text_json(span_of(family->discovery.problem)));
 	if (counts[KEY_FAILING] && family->problem[0])
 		json_array_append_new(warnings, text_json(span_of(family->problem)));
 	if (counts[KEY_BAD])

@@ -6,8 +6,6 @@
 
 #include "controlplane/redis/family.h"
 
-#define FORGOTTEN_AFTER_MS (INT64_C(7) * 86400000)
-
 static struct span list_key(const struct family_key *key, char text[LIST_MAX_KEY_BYTES])
 {
 	return stock_key_make(key->item, key->slot, text);
@@ -30,8 +28,9 @@ static bool is_long_gone(const struct family_key *key)
 {
 	const struct list *list = key->family->list;
 
-	return key->stock.gone_ms && (monotonic_ms() - key->stock.gone_ms >= FORGOTTEN_AFTER_MS ||
-				      list->count > list->capacity);
+	return key->stock.gone_ms &&
+	       (monotonic_ms() - key->stock.gone_ms >= STOCK_FORGOTTEN_AFTER_MS ||
+		list->count > list->capacity);
 }
 
 static void take_absence(struct family_key *key)
@@ -41,12 +40,13 @@ static void take_absence(struct family_key *key)
 	const struct entry *entry = list_find(list, list_key(key, text));
 
 	family_key_mark(key, KEY_BAD, false);
-	if (!entry || is_long_gone(key)) {
+	key->stock.renote_ms = 0;
+	if (!(entry || key->stock.was_seen_elsewhere) || is_long_gone(key)) {
 		list_remove(list, list_key(key, text), ORIGIN_SET);
 		family_key_forget(key);
 		return;
 	}
-	if (entry->units == 0 || family_key_believes(key, false)) {
+	if (!entry || entry->units == 0 || family_key_believes(key, false)) {
 		key->stock.gone_ms = key->stock.gone_ms ?: monotonic_ms();
 		list_set_units(list, list_key(key, text), 0);
 	}
@@ -81,6 +81,7 @@ static void on_reply(void *context, const redisReply *reply)
 		   (reply->type == REDIS_REPLY_ERROR && !reply_is_error(reply, "WRONGTYPE"))) {
 		family_key_fail(key, reply);
 	} else if (reply->type == REDIS_REPLY_INTEGER && reply->integer > 0) {
+		stock_lists_note(key);
 		take_units(key, reply->integer);
 	} else if (reply->type == REDIS_REPLY_INTEGER || reply->type == REDIS_REPLY_NIL) {
 		take_absence(key);

@@ -1,7 +1,7 @@
 #include "controlplane/redis/sync.h"
 
 #include "common/rule_uses.h"
-#include "controlplane/redis/family.h"
+#include "controlplane/redis/discovery.h"
 #include "controlplane/redis/station.h"
 #include "controlplane/text.h"
 
@@ -31,6 +31,7 @@ struct redis_sync {
 	struct station stations[ARRAY_LENGTH(keys)];
 	size_t station_count;
 	struct family families[LIST_COUNT - LIST_RESERVED];
+	struct discovery discovery;
 	int64_t read_ms; /* when every key was last known to have been read */
 };
 
@@ -43,12 +44,12 @@ struct redis_sync {
 	FOR_EACH_OF (family, (sync)->families, ARRAY_LENGTH((sync)->families))
 
 /* Finding a family's keys takes a scan over all of the shop's, so none is followed in vain. */
-static bool is_wanted(const struct redis_sync *sync, const struct family *family)
+static bool is_wanted(const struct policy *policy, const struct family *family)
 {
 	if (family->list->id == LIST_RESERVED)
-		return policy_uses_reservations(sync->config->policy);
+		return policy_uses_reservations(policy);
 	if (family->list->id == LIST_BOUGHT)
-		return policy_uses_purchases(sync->config->policy);
+		return policy_uses_purchases(policy);
 	return family->template->count > 0;
 }
 
@@ -58,7 +59,7 @@ static bool has_read_all(const struct redis_sync *sync)
 		if (!mirror->loaded || mirror->read_problem[0] || mirror->restore.due)
 			return false;
 	FOR_EACH_FAMILY (family, sync)
-		if (family->is_active ? !family_is_current(family) : is_wanted(sync, family))
+		if (family->is_active && !family_is_current(family))
 			return false;
 	return true;
 }
@@ -123,7 +124,10 @@ TIMER_CALLBACK(on_atlas_changed, follow_atlas)
 
 static void on_masters_changed(void *context, bool is_new_connection)
 {
-	FOR_EACH_FAMILY (family, (struct redis_sync *)context)
+	struct redis_sync *sync = context;
+
+	discovery_refresh(&sync->discovery);
+	FOR_EACH_FAMILY (family, sync)
 		family_refresh(family, is_new_connection);
 }
 
@@ -144,14 +148,31 @@ static void track_families(struct redis_sync *sync)
 	masters_track(&sync->masters, prefixes, count);
 }
 
-void redis_sync_follow_policy(struct redis_sync *sync)
+static void follow(struct redis_sync *sync, const struct policy *policy)
 {
 	FOR_EACH_FAMILY (family, sync) {
-		if (!family->is_active && is_wanted(sync, family)) {
+		if (!family->is_active && is_wanted(policy, family)) {
 			track_families(sync);
 			family_activate(family);
+			discovery_refresh(&sync->discovery);
 		}
 	}
+}
+
+static bool is_loading(const struct family *family)
+{
+	return !family_has_loaded(family) &&
+	       monotonic_ms() - family->progressed_ms < FIRST_LOAD_PATIENCE_MS;
+}
+
+enum redis_readiness redis_sync_prepare(struct redis_sync *sync, const struct policy *policy)
+{
+	follow(sync, policy);
+	FOR_EACH_FAMILY (family, sync)
+		if (is_wanted(policy, family) && !is_wanted(sync->config->policy, family) &&
+		    !family_has_loaded(family))
+			return is_loading(family) ? REDIS_PREPARING : REDIS_STALLED;
+	return REDIS_PREPARED;
 }
 
 static void note_age(struct redis_sync *sync)
@@ -163,8 +184,8 @@ TIMER_CALLBACK(on_look_timer, note_age)
 void redis_sync_adopt_saved(struct redis_sync *sync)
 {
 	FOR_EACH_FAMILY (family, sync)
-		family_adopt(family, is_wanted(sync, family));
-	redis_sync_follow_policy(sync);
+		family_adopt(family, is_wanted(sync->config->policy, family));
+	follow(sync, sync->config->policy);
 }
 
 static void create_mirrors(struct redis_sync *sync, struct list lists[LIST_COUNT])
@@ -216,6 +237,11 @@ struct redis_sync *redis_sync_create(struct event_base *loop, const struct confi
 	create_family(sync, &lists[LIST_RESERVED], &user_set_kind, &redis->reserved_key);
 	create_family(sync, &lists[LIST_BOUGHT], &user_set_kind, &redis->bought_key);
 	create_family(sync, &lists[LIST_STOCK], &stock_kind, &redis->stock_key);
+	sync->families[LIST_STOCK - LIST_RESERVED].stock_lists.key =
+		joined(redis->prefix, "stock_lists");
+	sync->discovery = (struct discovery){&sync->masters, sync->families,
+					     .family_count = ARRAY_LENGTH(sync->families)};
+	discovery_init(&sync->discovery);
 	timer_start(must_have(event_new(loop, -1, EV_PERSIST, on_look_timer, sync)), LOOK_MS);
 	return sync;
 }
@@ -266,25 +292,16 @@ bool redis_sync_has_loaded(const struct redis_sync *sync, enum list_id list)
 	return !list_is_per_item(list) || family_has_loaded(&sync->families[list - LIST_RESERVED]);
 }
 
-bool redis_sync_is_loading_shop_keys(const struct redis_sync *sync)
-{
-	int64_t stalled_ms = monotonic_ms() - FIRST_LOAD_PATIENCE_MS;
-
-	FOR_EACH_FAMILY (family, sync)
-		if (family->is_active
-			    ? !family->was_ever_loaded && family->progressed_ms > stalled_ms
-			    : is_wanted(sync, family))
-			return true;
-	return false;
-}
-
 bool redis_sync_is_loading(const struct redis_sync *sync)
 {
 	FOR_EACH_MIRROR (mirror, sync)
 		if (!mirror->was_ever_loaded &&
 		    monotonic_ms() - mirror->last_page_ms < FIRST_LOAD_PATIENCE_MS)
 			return true;
-	return redis_sync_is_loading_shop_keys(sync);
+	FOR_EACH_FAMILY (family, sync)
+		if (is_loading(family))
+			return true;
+	return false;
 }
 
 bool redis_sync_is_connected(const struct redis_sync *sync)
@@ -373,6 +390,7 @@ void redis_sync_add_warnings(const struct redis_sync *sync, json_t *warnings)
 		if (mirror_describe_bad_members(mirror, text))
 			add_warning(warnings, text);
 	}
+	add_warning(warnings, sync->discovery.problem);
 	FOR_EACH_FAMILY (family, sync)
 		family_add_warnings(family, sync->config->policy, warnings);
 }

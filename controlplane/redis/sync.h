@@ -19,8 +19,15 @@ struct redis_sync *redis_sync_create(struct event_base *loop, const struct confi
 
 /* Call it once the saved state is on the lists, before the loop runs. */
 void redis_sync_adopt_saved(struct redis_sync *sync);
-/* Call it now and then: a reloaded policy may need keys that the last one did not. */
-void redis_sync_follow_policy(struct redis_sync *sync);
+
+enum redis_readiness {
+	REDIS_PREPARED,
+	REDIS_PREPARING, /* ask again */
+	REDIS_STALLED,
+};
+
+/* Starts to follow the keys that a policy to come needs, and the one in force does not. */
+enum redis_readiness redis_sync_prepare(struct redis_sync *sync, const struct policy *policy);
 
 /*
  * Runs a command on the master that has `key`, and never twice. A script's other keys must be in
@@ -44,8 +51,6 @@ void redis_sync_visit_pending(const struct redis_sync *sync, enum list_id list,
 bool redis_sync_has_loaded(const struct redis_sync *sync, enum list_id list);
 /* Whether a first read is unfinished and has not stalled. */
 bool redis_sync_is_loading(const struct redis_sync *sync);
-/* The same for the per-item keys alone, which a reload can call for. */
-bool redis_sync_is_loading_shop_keys(const struct redis_sync *sync);
 bool redis_sync_is_connected(const struct redis_sync *sync);
 bool redis_sync_is_tracking(const struct redis_sync *sync);
 /* Every key was read on this connection, none gives errors, and every change is written. */

@@ -12,6 +12,7 @@
 #define DIFFERENCES_PER_TURN 2000
 /* The feeder may be in the middle of a count, and must make a whole one after the changes. */
 #define CONFIRMING_ROUNDS 2
+#define LOOK_AT_REDIS_MS 10
 
 struct waiter {
 	struct waiter *next;
@@ -21,7 +22,7 @@ struct waiter {
 struct reloader {
 	struct controlplane *plane;
 	struct reload_channel channel;
-	struct event *next_turn;
+	struct event *next_turn, *next_offer;
 
 	/* A file may change once it has been read, so whoever asks meanwhile gets the next run. */
 	bool is_running, is_wanted;
@@ -182,9 +183,6 @@ static void take_turn(struct reloader *reloader)
 	} else if (reloader->applied < reloader->parcel->difference_count) {
 		apply_some_differences(reloader);
 		await_turn(reloader);
-	} else if (reloader->plane->redis &&
-		   redis_sync_is_loading_shop_keys(reloader->plane->redis)) {
-		timer_start(reloader->next_turn, 10);
 	} else if (reloader->rounds++ < CONFIRMING_ROUNDS) {
 		feeder_check(feeder);
 		await_turn(reloader);
@@ -212,7 +210,28 @@ static void on_outcome(void *context, const void *answer)
 	await_turn(reloader);
 }
 
+/* A rule that came before its sets would refuse users who have reserved. */
 static void offer_policy(struct reloader *reloader)
+{
+	const struct parcel *parcel = reloader->parcel;
+	struct redis_sync *redis = reloader->plane->redis;
+	enum redis_readiness readiness =
+		redis ? redis_sync_prepare(redis, parcel_policy(parcel)) : REDIS_PREPARED;
+
+	if (readiness == REDIS_PREPARING)
+		timer_start(reloader->next_offer, LOOK_AT_REDIS_MS);
+	else if (readiness == REDIS_STALLED)
+		fail(reloader, "a new `require` needs sets that cannot be read from Redis; see "
+			       "`rushgate status`");
+	else if (!link_ask_about(
+			 reloader->plane->feeder.link, MESSAGE_RELOAD,
+			 (struct span){(const char *)parcel_policy(parcel), parcel->policy_bytes},
+			 on_outcome, reloader))
+		fail(reloader, DATAPLANE_RESTARTING);
+}
+TIMER_CALLBACK(on_next_offer, offer_policy)
+
+static void open_parcel(struct reloader *reloader)
 {
 	const struct parcel *parcel = reloader->parcel = parcel_open(reloader->channel.parcel_file);
 
@@ -220,11 +239,8 @@ static void offer_policy(struct reloader *reloader)
 		fail(reloader, "no memory to hold a second configuration; free some");
 	else if (parcel->problem[0])
 		fail(reloader, parcel->problem);
-	else if (!link_ask_about(
-			 reloader->plane->feeder.link, MESSAGE_RELOAD,
-			 (struct span){(const char *)parcel_policy(parcel), parcel->policy_bytes},
-			 on_outcome, reloader))
-		fail(reloader, DATAPLANE_RESTARTING);
+	else
+		offer_policy(reloader);
 }
 
 static void hear_supervisor(struct reloader *reloader)
@@ -235,7 +251,7 @@ static void hear_supervisor(struct reloader *reloader)
 	while (word_hear(reloader->channel.socket, &word, &descriptor)) {
 		if (word == WORD_PACKED) {
 			reloader->verdict_log = descriptor;
-			offer_policy(reloader);
+			open_parcel(reloader);
 		} else {
 			reloader->is_wanted = true;
 		}
@@ -262,6 +278,7 @@ struct reloader *reloader_create(struct controlplane *plane, const struct reload
 	reloader->plane = plane;
 	reloader->channel = *channel;
 	reloader->next_turn = must_have(evtimer_new(plane->loop, on_next_turn, reloader));
+	reloader->next_offer = must_have(evtimer_new(plane->loop, on_next_offer, reloader));
 	event_add(must_have(event_new(plane->loop, channel->socket, EV_READ | EV_PERSIST, on_word,
 				      reloader)),
 		  NULL);

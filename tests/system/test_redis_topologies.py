@@ -159,6 +159,12 @@ def test_a_cluster_is_followed_while_slots_move(lab, follow):
     assert [node.call("ACL", "LOG") for node in cluster.nodes] == [""] * 4
     assert "lost" not in gateway.log and "without its data" not in gateway.log
 
+    # A master that is down does not keep a box from starting.
+    gateway.stop()
+    cluster.nodes[0].stop()
+    follow(cluster.url)
+    assert buy(lab, "10") == SOLD_OUT
+
 
 def test_a_cluster_is_followed_through_failovers(lab, follow):
     cluster = Cluster(lab, spares=1).start()

@@ -1,6 +1,7 @@
 """The shop's stock, reservations, purchases and blocked users, from a real Redis to a verdict."""
 
 import json
+import shutil
 import time
 from datetime import datetime, timedelta, timezone
 
@@ -84,6 +85,7 @@ def test_counters_lists_and_sets_apply_by_tracking_or_by_polling(lab, open_shop,
     assert (verdict(lab, "/drop/1", "bob"), verdict(lab, "/drop/3", "bob")) == (
         "admitted", "not_reserved")
 
+    assert refused or redis.call("ACL", "LOG") == ""
     redis.call("FLUSHALL")
     wait_until(lambda: gateway.status()["lists"]["reserved"]["entries"] == 0, "the flush")
     await_sync(gateway)
@@ -175,8 +177,9 @@ def test_all_of_it_survives_restarts_without_redis(lab, open_shop, redis):
 
     gateway = open_shop()
     assert_remembered()
-    kill_and_await_successor(gateway, "dataplane")
-    assert_remembered()
+    for part in "controlplane", "dataplane":
+        kill_and_await_successor(gateway, part)
+        assert_remembered()
 
     with frozen(gateway.status()["controlplane"]["pid"]):
         redis.start()
@@ -239,7 +242,7 @@ def test_full_tables_are_counted_and_fill_up_once_there_is_room(lab, open_shop, 
     await_verdict(lab, "sold_out", "/buy/17")
 
 
-def test_keys_are_followed_once_a_rule_needs_them(lab, start_gateway, redis):
+def test_a_reload_reads_the_sets_of_a_new_rule_before_it_applies(lab, start_gateway, redis):
     redis.call("MSET", "rushgate:reserved:07", "oops")
     redis.call("SADD", "rushgate:reserved:8", "ann")
     route = {"name": "drop", "path": "/drop/{item}", "item_format": "integer"}
@@ -249,9 +252,35 @@ def test_keys_are_followed_once_a_rule_needs_them(lab, start_gateway, redis):
 
     gateway.config["services"][0]["routes"] = [{**route, "require": "reservation"}]
     gateway.config_path.write_text(json.dumps(gateway.config, default=str))
+    redis.call("ACL", "SETUSER", "default", "-scan")
+    assert "cannot be read from Redis" in gateway.cli("reload", check=False).stderr
+    assert verdict(lab, "/drop/8") == "admitted"
+    redis.call("ACL", "SETUSER", "default", "+scan")
+    await_sync(gateway)
     gateway.cli("reload")
     assert (verdict(lab, "/drop/+008"), verdict(lab, "/drop/7")) == ("admitted", "not_reserved")
     await_warning(gateway, "rushgate:reserved:07 in Redis is never looked up")
+
+
+def test_keys_that_cannot_be_read_do_not_hold_up_the_start(lab, open_shop, redis):
+    redis.call("ACL", "SETUSER", "gate", "on", ">word", "~rushgate:*", "~stock:1", "+@all",
+               "-client")
+    redis.call("MSET", "stock:1", 0, "stock:2", 0)
+    gateway = open_shop(url=f"unix://gate:word@{redis.socket}")
+    assert (verdict(lab, "/buy/1"), verdict(lab, "/buy/2")) == ("sold_out", "admitted")
+    await_warning(gateway, "cannot read stock:2 in Redis: NOPERM")
+
+
+def test_a_new_box_knows_of_a_list_that_emptied_before_it_came(lab, open_shop, redis):
+    redis.call("RPUSH", "stock:1", "unit")
+    redis.call("ZADD", "rushgate:stock_lists", int(time.time()) - 8 * 86400, "stock:2")
+    gateway = open_shop()
+    wait_until(lambda: redis.call("ZRANGE", "rushgate:stock_lists", 0, -1) == "stock:1", "a note")
+    gateway.stop()
+    shutil.rmtree(lab.directory / "state")
+    redis.call("LPOP", "stock:1")
+    open_shop()
+    assert (verdict(lab, "/buy/1"), verdict(lab, "/buy/2")) == ("sold_out", "admitted")
 
 
 def test_the_cli_blocks_users(lab, open_shop, redis):
@@ -260,9 +289,10 @@ def test_the_cli_blocks_users(lab, open_shop, redis):
     gateway.cli("block", "--user=a b%s\x1b", "--for", "1h")
     gateway.cli("block", crowd(1))
     assert (verdict(lab, "/buy/1"), verdict(lab, "/buy/1", "bob")) == ("blacklisted", "admitted")
-    rows = gateway.report("blocked")["blocked"]
-    assert [(row["address"], row.get("user"), row["sources"]) for row in rows] == [
-        (crowd(1), None, ["set"]), (None, "ann", ["set"]), (None, "a b%s\x1b", ["ban"])]
+    report = gateway.report("blocked")
+    assert report["blocked"] == [{"address": crowd(1), "sources": ["set"], "until": None}]
+    assert [(row["user"], row["sources"]) for row in report["users"]] == [
+        ("ann", ["set"]), ("a b%s\x1b", ["ban"])]
     assert "user a b%s\\x1b" in gateway.cli("blocked").stdout
     await_sync(gateway)
     assert redis.call("SMEMBERS", "rushgate:blocked_users") == "ann"
@@ -275,6 +305,7 @@ def test_the_cli_blocks_users(lab, open_shop, redis):
     await_verdict(lab, "admitted", "/buy/1")
     for misuse in ["--user", ""], ["--user", "u" * 256], [crowd(1), "--user", "ann"], []:
         assert gateway.cli("block", *misuse, check=False).returncode == 2
+    assert gateway.cli("block", check=False).stderr.count("rushgate block ") == 2
 
 
 @pytest.mark.parametrize("per, key, member", [("ip", "bans", crowd(1)),
@@ -290,8 +321,9 @@ def test_an_automatic_ban_reaches_redis_and_other_boxes(lab, open_shop, redis, p
 
     await_verdict(lab, "blacklisted", "/buy/1", source=crowd(1))
     assert verdict(lab, "/buy/1", "bob", crowd(2)) == "admitted"
-    [row] = wait_until(lambda: other.report("blocked")["blocked"], "the other box")
-    assert (row["address"] or row["user"]) == member
+    rows, field = ("blocked", "address") if per == "ip" else ("users", "user")
+    [row] = wait_until(lambda: other.report("blocked")[rows], "the other box")
+    assert row[field] == member
     assert float(redis.call("ZSCORE", f"rushgate:{key}", member)) == pytest.approx(
         time.time() + 600, abs=120)
     assert gateway.status()["bans"] == {"addresses": per == "ip", "users": per == "user",
