@@ -5,7 +5,9 @@
 #define PAGE_KEYS "1000"
 #define RETRY_MS 250
 /* The scan passes over all of the shop's keys, so its rest grows with them. */
-#define POLLED_REST_MS_PER_PAGE 4
+#define POLLED_REST_MS_PER_PAGE 20
+#define RETRY_REST_MS_PER_PAGE 4
+#define NOTABLE_REST_MS 1000
 #define TRACKED_REST_MS_PER_PAGE 200
 /* A round that is outdated this early starts again. A later one ends, so that some round does. */
 #define RESTARTED_BEFORE_PAGE 100
@@ -52,10 +54,21 @@ static int64_t rest_ms(const struct discovery *discovery)
 	if (discovery->is_stale)
 		return 0;
 	if (discovery->has_missed)
-		return MAX(RETRY_MS, pages * POLLED_REST_MS_PER_PAGE);
+		return MAX(RETRY_MS, pages * RETRY_REST_MS_PER_PAGE);
 	if (masters_are_tracked(discovery->masters))
 		return MAX(FAMILY_RECHECK_MS, pages * TRACKED_REST_MS_PER_PAGE);
 	return MAX(FAMILY_POLL_MS, pages * POLLED_REST_MS_PER_PAGE);
+}
+
+static void note_slowness(struct discovery *discovery)
+{
+	if (masters_are_tracked(discovery->masters) || rest_ms(discovery) <= NOTABLE_REST_MS)
+		discovery->problem[0] = '\0';
+	else
+		problem_note(discovery->problem,
+			     "Redis reports no changes and has many keys, so an item's new key "
+			     "takes seconds or minutes to be found; allow CLIENT TRACKING, or use "
+			     "a database of its own");
 }
 
 static void end_round(struct discovery *discovery)
@@ -66,7 +79,7 @@ static void end_round(struct discovery *discovery)
 	timer_start(discovery->timer, rest_ms(discovery));
 	if (discovery->has_missed)
 		return;
-	discovery->problem[0] = '\0';
+	note_slowness(discovery);
 	FOR_EACH_FAMILY (family, discovery) {
 		family->is_discovered |=
 			family->is_sought && discovery->visits == discovery->masters->visits;
