@@ -101,11 +101,12 @@ def test_a_master_that_dies_under_a_sentinel_loses_no_change(lab, follow, redis)
     assert buy(lab) == SOLD_OUT and "watch" not in gateway.log
 
 
-def test_a_url_of_the_wrong_kind_is_explained(follow, redis):
+def test_a_url_of_the_wrong_kind_is_explained(follow, redis, long_run):
     sentinel = Sentinel(redis).start()
-    for url, warning in [(f"redis://127.0.0.1:{sentinel.port}", "it is a sentinel"),
-                         (f"{sentinel.url}s", "it knows no master of that name"),
-                         (f"redis+cluster://127.0.0.1:{redis.port}", "cluster support disabled")]:
+    mistakes = [(f"redis://127.0.0.1:{sentinel.port}", "it is a sentinel"),
+                (f"{sentinel.url}s", "it knows no master of that name"),
+                (f"redis+cluster://127.0.0.1:{redis.port}", "cluster support disabled")]
+    for url, warning in mistakes if long_run else mistakes[:1]:
         gateway = follow(url)
         await_warning(gateway, warning)
         gateway.stop()

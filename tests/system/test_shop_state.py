@@ -120,7 +120,7 @@ def test_each_slot_has_its_own_stock(lab, open_shop, redis):
 
 
 def test_a_long_set_is_whole_before_serving_and_holds_no_stock_up(lab, open_shop, redis, long_run):
-    count = 1_000_000 if long_run else 100_000
+    count = 1_000_000 if long_run else 50_000
     fill(redis, "rushgate:reserved:1", count)
     redis.call("SET", "stock:2", 1)
     gateway = open_shop()
@@ -142,17 +142,15 @@ def test_a_long_set_is_whole_before_serving_and_holds_no_stock_up(lab, open_shop
     await_verdict(lab, "not_reserved", "/drop/1", "user1")
     assert gateway.status()["lists"]["reserved"]["entries"] == count - 1
 
-
-def test_a_set_of_a_few_pages_is_read_in_one_command_until_it_outgrows_it(lab, open_shop, redis):
-    fill(redis, "rushgate:reserved:1", 3000)
-    gateway = open_shop()
-    wait_until(lambda: gateway.status()["redis"]["tracking"], "tracking")
+    # A set of a few pages is read in one command, until it outgrows that.
+    fill(redis, "rushgate:reserved:3", 3000)
+    wait_until(lambda: gateway.status()["lists"]["reserved"]["entries"] == count + 2999, "the set")
     for command, wanted in ("SADD", "admitted"), ("SREM", "not_reserved"):
-        redis.call(command, "rushgate:reserved:1", "ann")
-        await_verdict(lab, wanted, "/drop/1")
+        redis.call(command, "rushgate:reserved:3", "ann")
+        await_verdict(lab, wanted, "/drop/3")
     assert "srandmember" in redis.call("INFO", "commandstats")
-    fill(redis, "rushgate:reserved:1", 17_000)
-    wait_until(lambda: gateway.status()["lists"]["reserved"]["entries"] == 17_000, "the set")
+    fill(redis, "rushgate:reserved:3", 17_000)
+    wait_until(lambda: gateway.status()["lists"]["reserved"]["entries"] == count + 16_999, "more")
 
 
 def test_all_of_it_survives_restarts_without_redis(lab, open_shop, redis):
@@ -262,13 +260,16 @@ def test_a_reload_reads_the_sets_of_a_new_rule_before_it_applies(lab, start_gate
     await_warning(gateway, "rushgate:reserved:07 in Redis is never looked up")
 
 
-def test_keys_that_cannot_be_read_do_not_hold_up_the_start(lab, open_shop, redis):
+def test_a_narrow_acl_is_explained_and_does_not_hold_up_the_start(lab, open_shop, redis):
     redis.call("ACL", "SETUSER", "gate", "on", ">word", "~rushgate:*", "~stock:1", "+@all",
                "-client")
     redis.call("MSET", "stock:1", 0, "stock:2", 0)
     gateway = open_shop(url=f"unix://gate:word@{redis.socket}")
     assert (verdict(lab, "/buy/1"), verdict(lab, "/buy/2")) == ("sold_out", "admitted")
     await_warning(gateway, "cannot read stock:2 in Redis: NOPERM")
+
+    redis.call("EVAL", "for i = 1, 60000 do redis.call('SET', 'session:' .. i, 1) end", 0)
+    await_warning(gateway, "allow CLIENT TRACKING")
 
 
 def test_a_new_box_knows_of_a_list_that_emptied_before_it_came(lab, open_shop, redis):

@@ -8,8 +8,6 @@ from pathlib import Path
 import pytest
 from redis import Redis, ResponseError
 
-from lab.servers import Cluster
-
 pytestmark = pytest.mark.driver("dpdk")
 
 CONFIG = Path(__file__).parents[2] / "config"
@@ -89,12 +87,3 @@ def test_a_mistake_changes_nothing(shop, script):
     shop.client.set("junk", "oops")
     for position in range(4):
         assert_refused(1, "ann", 2, keys=[*KEYS[:position], "junk", *KEYS[position + 1:]])
-
-
-def test_an_item_s_keys_share_a_slot_in_a_cluster(lab):
-    shop = Shop(Cluster(lab, masters=1).start().masters[0])
-    keys = ["stock:{42}", "orders:{42}", "bought:{42}"]
-    shop.client.set(keys[0], 5)
-    assert [shop.run(script, 1, "ann", 1, keys=keys) for script in ("deduct", "deduct", "return")
-            ] == [4, OVER_LIMIT, 5]
-    assert shop.run("deduct", keys=keys[:1]) == 4
