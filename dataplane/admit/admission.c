@@ -22,6 +22,8 @@ void admit_describe(const struct judge *judge, struct admit_workspace *workspace
 		.item = has_item ? match.item.text : SPAN(""),
 		.user_is_verified = user.state == PROOF_GOOD &&
 				    request->service->rules.user_proof != USER_UNVERIFIED,
+		.offers_proof = user.state != PROOF_ABSENT &&
+				request->service->rules.user_proof != USER_UNVERIFIED,
 	};
 	if (user.state == PROOF_GOOD)
 		admission->user_hash = pools_hash(user.name);

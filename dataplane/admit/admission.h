@@ -10,6 +10,7 @@ struct admission {
 	struct span user; /* empty if there is none, or its proof is bad */
 	struct span item; /* empty if there is none */
 	bool user_is_verified;
+	bool offers_proof; /* of a user, good or not: a backend may believe what we do not */
 	/* From pools_hash, and so the same on every box; 0 for one that is empty. */
 	uint64_t user_hash, item_hash;
 	uint64_t item_key; /* from lists_item_key */

@@ -1,5 +1,6 @@
 #include "http/additions.h"
 
+#include "http/caching.h"
 #include "http/fields.h"
 #include "http/reply.h"
 
@@ -20,9 +21,8 @@ static bool is_cors_field(struct span name)
 /* Each of these could let a cache further on hand one user's token to the next. */
 static bool invites_caching(struct span name)
 {
-	return http_is_word(name, SPAN("cache-control")) || http_is_word(name, SPAN("expires")) ||
-	       http_is_word(name, SPAN("cdn-cache-control")) ||
-	       http_is_word(name, SPAN("surrogate-control"));
+	return http_instructs_caches(name) || http_is_word(name, SPAN("expires")) ||
+	       http_is_word(name, SPAN("x-accel-expires"));
 }
 
 static bool is_replaced(struct span name, const struct http_additions *additions)

@@ -7,6 +7,27 @@ static bool is_named(const struct http_head *head, unsigned index, struct span n
 	return http_names_alike(http_field_name(head, index), name);
 }
 
+static bool asks_for_other_than_the_page(const struct http_head *head, unsigned index)
+{
+	static const char *const names[] = {
+		"authorization",
+		"range",
+		"if-match",
+		"if-unmodified-since",
+		/* Some frameworks put these in place of the method or the target. */
+		"x-http-method-override",
+		"x-http-method",
+		"x-method-override",
+		"x-original-url",
+		"x-rewrite-url",
+	};
+
+	for (size_t i = 0; i < ARRAY_LENGTH(names); i++)
+		if (is_named(head, index, span_of(names[i])))
+			return true;
+	return false;
+}
+
 bool http_may_use_cache(const struct http_request *request)
 {
 	const struct http_head *head = &request->head;
@@ -15,9 +36,7 @@ bool http_may_use_cache(const struct http_request *request)
 	    head->framing != HTTP_NO_BODY || head->upgrade || request->host.length == 0)
 		return false;
 	for (unsigned i = 0; i < head->field_count; i++)
-		if (is_named(head, i, SPAN("authorization")) || is_named(head, i, SPAN("range")) ||
-		    is_named(head, i, SPAN("if-match")) ||
-		    is_named(head, i, SPAN("if-unmodified-since")))
+		if (asks_for_other_than_the_page(head, i))
 			return false;
 	return true;
 }
@@ -54,19 +73,27 @@ static enum http_sharing sharing_by_status(uint16_t status)
 	return status == 404 || status == 410 || status >= 500 ? HTTP_SHARE_NOW : HTTP_SHARE_NEVER;
 }
 
-static bool read_cache_control(struct span directives, struct http_terms *terms)
+/* By words and not by commas: "private; max-age=0" is wrong, but there is no doubt of its wish. */
+static bool forbids_sharing(struct span directives)
 {
 	while (directives.length > 0) {
-		struct span argument = http_take_until(&directives, ',');
-		struct span name = http_trim(http_take_until(&argument, '='));
+		struct span word = http_slice(directives, 0, http_skip(directives, 0, HTTP_TOKEN));
 
-		if (span_equal_any_case(name, SPAN("private")) ||
-		    span_equal_any_case(name, SPAN("no-store")) ||
-		    span_equal_any_case(name, SPAN("no-cache")))
-			return false;
-		terms->is_public |= span_equal_any_case(name, SPAN("public"));
+		if (http_list_has(SPAN("private,no-store,no-cache"), word))
+			return true;
+		directives = span_after(directives, MAX(word.length, 1));
 	}
-	return true;
+	return false;
+}
+
+bool http_instructs_caches(struct span name)
+{
+	const struct span ending = SPAN("cache-control");
+
+	return (name.length >= ending.length &&
+		http_is_word(span_after(name, name.length - ending.length), ending)) ||
+	       http_is_word(name, SPAN("surrogate-control")) ||
+	       http_is_word(name, SPAN("edge-control"));
 }
 
 /* Whether the backend gets the field as the client sent it, so that it can choose a variant. */
@@ -88,7 +115,8 @@ static bool read_vary(struct span names, struct span client_header, struct http_
 		if (name.length == 0 ||
 		    http_list_has((struct span){vary->names, vary->length}, name))
 			continue;
-		if (!can_vary_by(name, client_header) ||
+		if (http_skip(name, 0, HTTP_TOKEN) < name.length ||
+		    !can_vary_by(name, client_header) ||
 		    name.length >= sizeof(vary->names) - vary->length)
 			return false;
 		*span_put(vary->names + vary->length, name) = ',';
@@ -101,7 +129,9 @@ static bool field_allows_sharing(struct span name, struct span value, struct spa
 				 struct http_terms *terms)
 {
 	if (http_is_word(name, SPAN("cache-control")))
-		return read_cache_control(value, terms);
+		terms->is_public |= http_list_has(value, SPAN("public"));
+	if (http_instructs_caches(name))
+		return !forbids_sharing(value);
 	if (http_is_word(name, SPAN("vary")))
 		return read_vary(value, client_header, &terms->vary);
 	/* Many servers compress without saying that the reply varies. */
@@ -128,6 +158,40 @@ void http_read_terms(const struct http_response *response, struct span client_he
 static uint64_t hash_span(const struct hash_key *key, uint64_t seed, struct span text)
 {
 	return hash_bytes(key, seed, text.data, text.length);
+}
+
+/* RFC 7239, section 5. Its other pairs name the client and the proxy. */
+static uint64_t hash_forwarded_url(const struct hash_key *key, uint64_t hash, struct span elements)
+{
+	while (elements.length > 0) {
+		for (struct span pairs = http_take_until(&elements, ','); pairs.length > 0;) {
+			struct span pair = http_trim(http_take_until(&pairs, ';')), value = pair;
+
+			if (http_list_has(SPAN("host,proto"),
+					  http_trim(http_take_until(&value, '='))))
+				hash = hash_span(key, hash, pair);
+		}
+	}
+	return hash;
+}
+
+uint64_t http_proxied_key(const struct hash_key *key, uint64_t page_key, struct span client_header,
+			  const struct http_head *request)
+{
+	uint64_t hash = page_key;
+
+	for (unsigned i = 0; i < request->field_count; i++) {
+		struct span name = http_field_name(request, i),
+			    value = http_field_value(request, i);
+		enum http_role role = http_field_role(name);
+
+		if (http_is_word(name, SPAN("forwarded")))
+			hash = hash_forwarded_url(key, hash, value);
+		else if ((role == HTTP_ROLE_FORWARDED_PROTO || role == HTTP_ROLE_FORWARDED_OTHER) &&
+			 !span_equal_any_case(name, client_header))
+			hash = hash_span(key, hash_span(key, hash, name), value);
+	}
+	return hash;
 }
 
 uint64_t http_variant_key(const struct hash_key *key, uint64_t page_key,

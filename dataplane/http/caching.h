@@ -13,6 +13,9 @@ void http_withhold_conditions(struct http_head *head);
 /* Whether If-None-Match names the reply's ETag. */
 bool http_client_has(const struct http_request *request, const struct http_response *response);
 
+/* Whether a reply's field is Cache-Control, or one of its kind that addresses a CDN. */
+bool http_instructs_caches(struct span name);
+
 #define HTTP_MAX_VARY_BYTES 255
 
 /* The request fields that chose a reply, parted by commas. */
@@ -36,6 +39,10 @@ struct http_terms {
 /* `client_header` is the service's. A reply that varies by it, or by what we add, is not shared. */
 void http_read_terms(const struct http_response *response, struct span client_header,
 		     struct http_terms *terms);
+
+/* Adds to a key all that a trusted proxy says of the request, but for the client's address. */
+uint64_t http_proxied_key(const struct hash_key *key, uint64_t page_key, struct span client_header,
+			  const struct http_head *request);
 
 /* The key of the request's variant of a page. Without any names it is `page_key`. */
 uint64_t http_variant_key(const struct hash_key *key, uint64_t page_key,

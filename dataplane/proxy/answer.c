@@ -20,7 +20,7 @@ bool answer_begin(struct proxy *proxy, struct session *session, enum reply_kind 
 {
 	struct own_reply *own = &session->exchange.own_reply;
 
-	caching_leave(proxy, session, kind);
+	caching_fail(proxy, session, kind);
 	backend_abort(proxy, session);
 	own->kind = reply_wording(kind, retry_after_s);
 	own->retry_after_s = retry_after_s;

@@ -56,8 +56,10 @@ bool caching_begin(struct proxy *proxy, struct session *session, const struct ht
 bool caching_step_await_page(struct proxy *proxy, struct session *session);
 void caching_time_out(struct proxy *proxy, struct session *session);
 void caching_wake_waiters(struct proxy *proxy);
-/* Lets go of the page. If it was still to be fetched, its waiters learn of `failure`. */
-void caching_leave(struct proxy *proxy, struct session *session, enum reply_kind failure);
+/* Lets go of the page. If it was still to be fetched, one of its waiters takes over. */
+void caching_leave(struct proxy *proxy, struct session *session);
+/* The same, but they learn of `failure`, and may give up. */
+void caching_fail(struct proxy *proxy, struct session *session, enum reply_kind failure);
 
 static inline uint64_t caching_next_deadline(const struct cache_access *cache)
 {

@@ -26,7 +26,7 @@ static struct span verified_user(struct proxy *proxy, struct session *session,
 						 &session->tcp.receive.bytes, proxy->scratch.body);
 	admit_describe(proxy->judge, proxy->workspace, &request, exchange->notes.admitted_at_ns,
 		       &admission);
-	exchange->caching.is_for_user |= admission.user_is_verified;
+	exchange->caching.is_for_user |= admission.offers_proof;
 	return admission.user_is_verified ? admission.user : SPAN("");
 }
 

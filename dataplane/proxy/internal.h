@@ -50,6 +50,9 @@ bool request_judge(struct proxy *proxy, struct session *session, const struct ht
 void request_parse_kept_head(struct proxy *proxy, struct session *session,
 			     struct http_request *request);
 void request_drop_kept_head(struct proxy *proxy, struct session *session);
+/* For an admitted request that the cache cannot serve. Without room it answers 503. */
+bool request_pass_miss_on(struct proxy *proxy, struct session *session,
+			  const struct http_request *http);
 
 /* backend.c */
 bool backend_begin(struct proxy *proxy, struct session *session,

@@ -73,7 +73,7 @@ bool caching_step_send_page(struct proxy *proxy, struct session *session)
 	if ((session->exchange.caching.cursor.offset == 0 && !send_stored_head(proxy, session)) ||
 	    !send_stored(proxy, session, false))
 		return false;
-	caching_leave(proxy, session, REPLY_BACKEND_FAILED);
+	caching_leave(proxy, session);
 	return session_enter(session, PHASE_FINISH_BODY);
 }
 
@@ -142,7 +142,7 @@ void caching_take_reply(struct proxy *proxy, struct session *session,
 		settle(proxy, caching,
 		       caching->is_for_user ? PAGE_PRIVATE_FOR_USERS : PAGE_PRIVATE);
 	if (caching->role != CACHING_FILLS)
-		caching_leave(proxy, session, REPLY_BACKEND_FAILED);
+		caching_leave(proxy, session);
 	request_drop_kept_head(proxy, session);
 }
 
@@ -172,7 +172,7 @@ static void fill(struct proxy *proxy, struct session *session)
 		    (has_closed && download->ends_at_close && backend->receive.has_fin))
 			settle(proxy, caching, whole);
 		else if (step == HTTP_BODY_MALFORMED || has_closed)
-			caching_leave(proxy, session, REPLY_BACKEND_FAILED);
+			caching_fail(proxy, session, REPLY_BACKEND_FAILED);
 		else if (piece.length == 0)
 			return;
 	}
@@ -189,7 +189,7 @@ bool caching_pass_stored(struct proxy *proxy, struct session *session)
 	    (!send_stored(proxy, session, session->exchange.download.writes_chunks) ||
 	     caching->role == CACHING_FILLS))
 		return false;
-	caching_leave(proxy, session, REPLY_BACKEND_FAILED);
+	caching_leave(proxy, session);
 	return true;
 }
 

@@ -1,5 +1,4 @@
 /* Finds a request's page, waits for it, or sends the request on to fetch it. */
-#include "http/fields.h"
 #include "proxy/internal.h"
 
 #define LOOK_INTERVAL_NS NS_PER_MS
@@ -22,21 +21,22 @@ static uint64_t page_key(const struct proxy *proxy, const struct session *sessio
 			 const struct http_request *request)
 {
 	const struct policy *policy = proxy->policy;
-	const struct http_head *head = &request->head;
 	const struct span parts[] = {
 		policy_span(policy, session->service->name),
 		policy_span(policy,
 			    policy->pools[policy->routes[session->exchange.route].pool].name),
 		request->host,
-		session->peer_is_trusted ? http_first_value(head, SPAN("x-forwarded-host"))
-					 : SPAN(""),
 		request->target,
 	};
 	uint64_t hash = session->exchange.notes.is_secure;
 
 	for (size_t i = 0; i < ARRAY_LENGTH(parts); i++)
 		hash = hash_bytes(&proxy->cache.key, hash, parts[i].data, parts[i].length);
-	return hash;
+	if (!session->peer_is_trusted)
+		return hash;
+	return http_proxied_key(&proxy->cache.key, hash,
+				policy_span(policy, session->service->client_header),
+				&request->head);
 }
 
 bool caching_begin(struct proxy *proxy, struct session *session, const struct http_request *request,
@@ -77,19 +77,28 @@ static void let_page_go(struct proxy *proxy, struct caching *caching)
 	caching->page = NULL;
 }
 
-void caching_leave(struct proxy *proxy, struct session *session, enum reply_kind failure)
+static void leave(struct proxy *proxy, struct caching *caching, enum page_state unfinished,
+		  enum reply_kind failure)
 {
-	struct caching *caching = &session->exchange.caching;
-
 	if (LIKELY(caching->role == CACHING_NONE))
 		return;
 	if (caching->page && (caching->role == CACHING_FETCHES || caching->role == CACHING_FILLS)) {
 		caching->page->failure = failure;
-		pages_settle(proxy->cache.pages, caching->page, PAGE_FAILED, 0,
+		pages_settle(proxy->cache.pages, caching->page, unfinished, 0,
 			     proxy->network->now_ns);
 	}
 	let_page_go(proxy, caching);
 	caching->role = CACHING_NONE;
+}
+
+void caching_leave(struct proxy *proxy, struct session *session)
+{
+	leave(proxy, &session->exchange.caching, PAGE_ABANDONED, REPLY_BACKEND_FAILED);
+}
+
+void caching_fail(struct proxy *proxy, struct session *session, enum reply_kind failure)
+{
+	leave(proxy, &session->exchange.caching, PAGE_FAILED, failure);
 }
 
 static bool fail(struct proxy *proxy, struct session *session, enum reply_kind failure)
@@ -124,11 +133,7 @@ static bool go_to_backend(struct proxy *proxy, struct session *session,
 	session->exchange.caching.role =
 		may_store && !request->is_head ? CACHING_FETCHES : CACHING_NONE;
 	count_event(proxy->network->counters, EVENT_CACHE_MISSES);
-	if (!upstreams_have_room(&proxy->upstreams)) {
-		count_event(proxy->network->counters, EVENT_BACKENDS_FULL);
-		return fail(proxy, session, REPLY_OVERLOADED);
-	}
-	return backend_begin(proxy, session, request);
+	return request_pass_miss_on(proxy, session, request);
 }
 
 static enum page_find find_page(struct proxy *proxy, struct session *session,

@@ -299,7 +299,7 @@ void pages_settle(struct pages *pages, struct page *page, enum page_state state,
 		unlist(pages, page);
 	page->key = key;
 	page->settled_at_ns = now_ns;
-	if (state != PAGE_SHARED && state != PAGE_FAILED)
+	if (state != PAGE_SHARED && state != PAGE_FAILED && state != PAGE_ABANDONED)
 		list(pages, page);
 	page->state = state;
 	unlock(pages);

@@ -19,9 +19,10 @@
 enum page_state {
 	PAGE_FETCHING,
 	PAGE_STORED,
-	/* These two are only for those who already hold the page. */
+	/* These three are only for those who already hold the page. */
 	PAGE_SHARED,
 	PAGE_FAILED,
+	PAGE_ABANDONED, /* its fetcher was cut off, which says nothing of the backend */
 	/* The rest are notes, without bytes. */
 	PAGE_VARIES,
 	PAGE_PRIVATE,
@@ -61,7 +62,7 @@ size_t pages_most_bytes(const struct pages *pages);
 struct page_wish {
 	uint64_t key;
 	uint64_t now_ns, life_ns;
-	bool is_for_user; /* a verified one, who gets only public pages */
+	bool is_for_user; /* one who offers a proof, and gets only public pages */
 	bool may_claim;
 };
 

@@ -111,7 +111,7 @@ static struct address identify_client(struct proxy *proxy, struct session *sessi
 	return client;
 }
 
-/* The cache may have its page. If not, it finds the lack of a backend connection by itself. */
+/* Only a miss needs what a backend's request needs, and finds any lack of that by itself. */
 OUT_OF_LINE static bool goes_to_cache(const struct proxy *proxy,
 				      const struct admit_request *request)
 {
@@ -122,23 +122,33 @@ OUT_OF_LINE static bool goes_to_cache(const struct proxy *proxy,
 }
 
 /* EVENT_COUNT if there is room; else what to count if the judge would have admitted. */
+static enum counted_event shortage_toward_backend(const struct proxy *proxy,
+						  const struct session *session)
+{
+	if (!session->has_admitted &&
+	    !spent_has_room_to_admit(proxy->spent, proxy->network->now_ns))
+		return EVENT_ADMISSIONS_FULL;
+	/* A tunnel may rightly be silent for minutes, so it gets none of the last connections. */
+	if (!upstreams_have_room(&proxy->upstreams) ||
+	    (session->exchange.wants_upgrade && upstreams_are_scarce(&proxy->upstreams)))
+		return EVENT_BACKENDS_FULL;
+	return EVENT_COUNT;
+}
+
 static enum counted_event shortage(const struct proxy *proxy, const struct session *session,
 				   const struct admit_request *request)
 {
 	if (session->exchange.waiter.is_turned_away)
 		return EVENT_QUEUE_REFUSALS;
-	if (!session->has_admitted &&
-	    !spent_has_room_to_admit(proxy->spent, proxy->network->now_ns))
-		return EVENT_ADMISSIONS_FULL;
-	/* A tunnel may rightly be silent for minutes, so it gets none of the last connections. */
-	if ((!upstreams_have_room(&proxy->upstreams) && !goes_to_cache(proxy, request)) ||
-	    (session->exchange.wants_upgrade && upstreams_are_scarce(&proxy->upstreams)))
-		return EVENT_BACKENDS_FULL;
+
+	enum counted_event lack = shortage_toward_backend(proxy, session);
+	if (lack != EVENT_COUNT && !goes_to_cache(proxy, request))
+		return lack;
 	return cap_refuses_request(proxy, session, &request->client) ? EVENT_CONNECTIONS_CAPPED
 								     : EVENT_COUNT;
 }
 
-/* Mints the route's token, if it has one. Returns whether the request has a verified user. */
+/* Mints the route's token, if it has one. Returns whether the request offers proof of a user. */
 OUT_OF_LINE static bool describe(struct proxy *proxy, struct session *session,
 				 const struct admit_request *request)
 {
@@ -151,7 +161,31 @@ OUT_OF_LINE static bool describe(struct proxy *proxy, struct session *session,
 	if (proxy->policy->routes[exchange->route].rules.grant.step.length > 0)
 		exchange->notes.token =
 			admit_mint_token(proxy->judge, proxy->workspace, &admission, now_ns);
-	return admission.user_is_verified;
+	return admission.offers_proof;
+}
+
+/* From here on, no late copy of the connection's first segment can bring the request again. */
+static bool pass_to_backend(struct proxy *proxy, struct session *session,
+			    const struct http_request *http)
+{
+	if (!session->has_admitted) {
+		spent_record_admission(proxy->spent, session->tcp.flow_hash,
+				       session->tcp.send.initial, proxy->network->now_ns);
+		cap_count_admission(proxy, session);
+	}
+	session->has_admitted = true;
+	return backend_begin(proxy, session, http);
+}
+
+bool request_pass_miss_on(struct proxy *proxy, struct session *session,
+			  const struct http_request *http)
+{
+	enum counted_event lack = shortage_toward_backend(proxy, session);
+
+	if (lack == EVENT_COUNT)
+		return pass_to_backend(proxy, session, http);
+	count_event(proxy->network->counters, lack);
+	return answer_begin(proxy, session, REPLY_OVERLOADED, 0);
 }
 
 static bool pass_on(struct proxy *proxy, struct session *session,
@@ -167,18 +201,12 @@ static bool pass_on(struct proxy *proxy, struct session *session,
 	    (is_cached && session->service->rules.user_proof != USER_UNVERIFIED))
 		is_for_user = describe(proxy, session, request);
 	return is_cached ? caching_begin(proxy, session, request->http, is_for_user)
-			 : backend_begin(proxy, session, request->http);
+			 : pass_to_backend(proxy, session, request->http);
 }
 
 static bool let_in(struct proxy *proxy, struct session *session,
 		   const struct admit_request *request, enum verdict would_be)
 {
-	if (!session->has_admitted) {
-		spent_record_admission(proxy->spent, session->tcp.flow_hash,
-				       session->tcp.send.initial, proxy->network->now_ns);
-		cap_count_admission(proxy, session);
-	}
-	session->has_admitted = true;
 	session->owes_reply = true;
 	record(proxy, request, session->exchange.route, VERDICT_ADMITTED, would_be);
 	invite_body(proxy, session);

@@ -18,7 +18,7 @@ void proxy_set_protocol(struct tcp_endpoint *client, enum listener_protocol prot
 
 bool session_close(struct proxy *proxy, struct session *session)
 {
-	caching_leave(proxy, session, REPLY_BACKEND_FAILED);
+	caching_leave(proxy, session);
 	handshake_leave_queue(proxy, session);
 	backend_abort(proxy, session);
 	tcp_close(proxy->tcp, &session->tcp);
@@ -27,7 +27,7 @@ bool session_close(struct proxy *proxy, struct session *session)
 
 bool session_abort(struct proxy *proxy, struct session *session)
 {
-	caching_leave(proxy, session, REPLY_BACKEND_FAILED);
+	caching_leave(proxy, session);
 	handshake_leave_queue(proxy, session);
 	backend_abort(proxy, session);
 	if (session->tcp.state != TCP_STATE_CLOSED)

@@ -97,8 +97,8 @@ struct session {
 	enum session_phase phase;
 	uint8_t protocol; /* enum listener_protocol, as it was when the connection opened */
 	bool peer_is_trusted;
-	bool has_admitted;
-	bool owes_reply; /* an admitted request's reply has not all been acknowledged */
+	bool has_admitted; /* a request for a backend; one for the cache leaves no record */
+	bool owes_reply;   /* an admitted request's reply has not all been acknowledged */
 	bool closed_first;
 	uint8_t generation;             /* succession.c, and so the next */
 	struct succession *held_policy; /* its former one; NULL but across a reload */

@@ -117,12 +117,33 @@ static void a_page_is_its_host_and_whole_target(void **state)
 	assert_false(is_hit("GET /page/1 HTTP/1.1\r\nHost: other\r\n\r\n"));
 }
 
+#define THROUGH_PROXY(lines) GET_WITH("/page/1", "X-Forwarded-Host: shop\r\n" lines)
+
+static void and_all_that_a_trusted_proxy_says_of_it(void **state)
+{
+	static const char *const others[] = {
+		"X-Forwarded-Host: evil\r\n",     "X-Forwarded-Prefix: /evil\r\n",
+		"X-Forwarded-Proto: ftp\r\n",     "X-Forwarded-User: ann\r\n",
+		"Forwarded: for=a;Host=evil\r\n", "Forwarded: for=a, proto=ftp\r\n",
+	};
+
+	(void)state;
+	BEGIN(.first_routes = CACHED, .service_keys = TRUSTED);
+	passed_reply(THROUGH_PROXY("X-Forwarded-For: 192.0.2.1\r\nForwarded: for=192.0.2.1\r\n"),
+		     OK);
+	assert_true(is_hit(THROUGH_PROXY("Forwarded: for=\"[::1]\";by=a\r\n")));
+	for (size_t i = 0; i < ARRAY_LENGTH(others); i++)
+		assert_false(is_hit(text(THROUGH_PROXY("%s"), others[i])));
+}
+
 static void some_requests_pass_the_cache_by(void **state)
 {
 	static const char *const requests[] = {
 		GET_WITH("/page/1", "Authorization: Basic YTpi\r\n"),
 		GET_WITH("/page/1", "Range: bytes=0-0\r\n"),
 		GET_WITH("/page/1", "Content-Length: 1\r\n") "a",
+		GET_WITH("/page/1", "X-HTTP-Method-Override: HEAD\r\n"),
+		GET_WITH("/page/1", "X_Original_URL: /account\r\n"),
 		POST("/page/1"),
 	};
 
@@ -157,6 +178,54 @@ static void a_hit_needs_no_backend_connection(void **state)
 	exchange_of(new_client(), ADMITTED);
 	assert_int_equal(status_of(reply_to(PAGE)), 200);
 	assert_int_equal(status_of(reply_to(GET("/page/2"))), 503);
+}
+
+static void readers_of_a_page_leave_the_admissions_to_orders(void **state)
+{
+	(void)state;
+	BEGIN(.lcores = 1, .first_routes = CACHED,
+	      .tables = {.admitted_connections_per_second = 1});
+	passed_reply(PAGE, OK);
+	for (unsigned i = 0; i < 300; i++) {
+		struct peer reader = client_asking(PAGE);
+
+		assert_status(&reader, 200);
+		peer_signal(&reader, RST);
+	}
+	for (unsigned i = 1; i < 128; i++) {
+		struct exchange order = finished_exchange();
+
+		peer_signal(&order.client, RST);
+		peer_signal(&order.server, RST);
+	}
+	assert_int_equal(status_of(reply_to(ADMITTED)), 503);
+	assert_int_equal(status_of(reply_to(GET("/page/2"))), 503);
+	assert_int_equal(events(ADMISSIONS_FULL), 2);
+	assert_int_equal(status_of(reply_to(PAGE)), 200);
+}
+
+static void a_late_copy_of_a_miss_or_of_an_order_behind_a_hit_reaches_no_server(void **state)
+{
+	static const char *const requests[] = {GET("/page/2"), PAGE ADMITTED};
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_LENGTH(requests); i++) {
+		BEGIN(.lcores = 1, .first_routes = CACHED, .tables = {.refusals_per_second = 1});
+		passed_reply(PAGE, OK);
+		struct peer client = connected_client();
+		struct packet first = peer_segment(&client, ACK | PSH, span_of(requests[i]));
+
+		scene_send(&first);
+		assert_int_equal(serve_all(OK), 1);
+		peer_read(&client);
+		peer_signal(&client, RST);
+		/* Until the page has expired, and the record of closed connections has moved on. */
+		scene_wait(SECONDS);
+		for (unsigned refusals = 0; refusals < 100; refusals++)
+			assert_int_equal(status_of(reply_to(SOLD_OUT)), 410);
+		scene_send(&first);
+		assert_int_equal(serve_all(OK), 0);
+	}
 }
 
 static void hits_suit_each_client(void **state)
@@ -250,6 +319,11 @@ static void a_private_reply_reaches_nobody_else(void **state)
 		OK_WITH("cache-control: no-store\r\n"),
 		OK_WITH("Cache-Control: no-cache\r\n"),
 		OK_WITH("Cache-Control: public\r\nSet-Cookie: uid=ann\r\n"),
+		OK_WITH("Cache-Control: private; max-age=0\r\n"),
+		OK_WITH("Cache-Control: max-age=0 no-store\r\n"),
+		OK_WITH("CDN-Cache-Control: private\r\n"),
+		OK_WITH("Surrogate-Control: no-store\r\n"),
+		OK_WITH("Vary: Accept; Cookie\r\n"),
 		OK_WITH("Vary: Accept, *\r\n"),
 		OK_WITH("Vary: X-Forwarded-For\r\n"),
 		OK_WITH("Cache-Control: public\r\nVary: X-Rushgate-User\r\n"),
@@ -312,6 +386,18 @@ static void a_verified_users_page_is_their_own(void **state)
 	assert_string_equal(body_of(reply_to(PAGE)), "ok");
 }
 
+static void so_is_that_of_a_user_whom_only_the_backend_may_believe(void **state)
+{
+	(void)state;
+	BEGIN_WITH_USERS();
+	passed_reply(text(GET_WITH("/page/1", "Cookie: uid=ann%s\r\n"), proof_of("ann", 1)), OK);
+	assert_false(is_hit(PAGE));
+	passed_reply(text(GET_WITH("/page/2", "Cookie: uid=ann%s; uid=old\r\n"),
+			  proof_of("ann", NO_EXPIRY)),
+		     OK);
+	assert_false(is_hit(GET("/page/2")));
+}
+
 static void unless_it_is_public(void **state)
 {
 	(void)state;
@@ -357,6 +443,26 @@ static void a_fetcher_that_reads_nothing_holds_up_nobody(void **state)
 	pour(&fetch.server, page_of(LARGEST_PAGE_BYTES));
 	assert_all_get(&crowd, 200, filler(LARGEST_PAGE_BYTES));
 	assert_true(strcmp(body_of(peer_read(&fetch.client)), filler(LARGEST_PAGE_BYTES)) == 0);
+}
+
+static void fetchers_whose_clients_time_out_are_no_failure_of_the_backend(void **state)
+{
+	(void)state;
+	BEGIN(.first_routes = CACHED, .top_keys = "timeouts: {send: 100ms}");
+	struct exchange fetch = exchange_of(new_client(), PAGE);
+	struct crowd crowd = crowd_asking(PAGE);
+	unsigned served = 0;
+
+	for (unsigned i = 0; i < 2; i++) {
+		peer_send(&fetch.server, CHUNKED);
+		scene_wait(100 * MS + 10 * NEWS_NS);
+		fetch.server = accepted_server();
+	}
+	peer_send(&fetch.server, OK);
+	scene_wait(NEWS_NS);
+	for (unsigned i = 0; i < CROWD; i++)
+		served += strstr(peer_read(&crowd.clients[i]), "\r\n\r\nok") != NULL;
+	assert_int_equal(served, CROWD - 1);
 }
 
 static void waiters_may_leave(void **state)
@@ -615,9 +721,12 @@ int main(void)
 		STORY(a_page_is_fetched_once_for_all_who_ask_meanwhile),
 		STORY(it_is_served_for_the_routes_time_and_no_longer),
 		STORY(a_page_is_its_host_and_whole_target),
+		STORY(and_all_that_a_trusted_proxy_says_of_it),
 		STORY(some_requests_pass_the_cache_by),
 		STORY(hits_are_judged_like_any_request),
 		STORY(a_hit_needs_no_backend_connection),
+		STORY(readers_of_a_page_leave_the_admissions_to_orders),
+		STORY(a_late_copy_of_a_miss_or_of_an_order_behind_a_hit_reaches_no_server),
 		STORY(hits_suit_each_client),
 		STORY(the_reply_to_a_head_is_not_taken_for_the_page),
 		STORY(conditions_are_answered_from_the_page_and_kept_from_its_fetch),
@@ -626,10 +735,12 @@ int main(void)
 		STORY(a_private_reply_reaches_nobody_else),
 		STORY(after_a_private_reply_nobody_waits_until_one_can_be_shared),
 		STORY(a_verified_users_page_is_their_own),
+		STORY(so_is_that_of_a_user_whom_only_the_backend_may_believe),
 		STORY(unless_it_is_public),
 		STORY(an_error_is_shared_with_those_who_wait_and_not_stored),
 		STORY(the_fetch_goes_on_when_its_client_leaves),
 		STORY(a_fetcher_that_reads_nothing_holds_up_nobody),
+		STORY(fetchers_whose_clients_time_out_are_no_failure_of_the_backend),
 		STORY(waiters_may_leave),
 		STORY(a_page_that_is_cut_short_is_fetched_once_more),
 		STORY(when_the_second_fetch_fails_too_so_do_the_waiters),

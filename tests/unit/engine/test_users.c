@@ -100,11 +100,13 @@ static void a_successful_reply_carries_the_token_that_the_next_step_takes(void *
 	BEGIN(.top_keys = secret_key(), .first_routes = STEPS("in: 'header:St'"));
 	const char *reply =
 		passed_reply(GET_WITH("/cart", "Cookie: uid=ann\r\n"),
-			     OK_WITH("st: theirs\r\nCache-Control: public, max-age=60\r\n"));
+			     OK_WITH("st: theirs\r\nCache-Control: public, max-age=60\r\n"
+				     "X-Accel-Expires: 60\r\nA-CDN-Cache-Control: public\r\n"));
 	const char *token = token_after(reply, "\r\nSt: ");
 
 	assert_lacks(reply, "theirs");
 	assert_lacks(reply, "public");
+	assert_lacks(reply, "Expires");
 	assert_line(reply, "Cache-Control: no-store");
 	assert_int_equal(
 		status_of(reply_to(text(GET_WITH("/pay", "Cookie: uid=bob\r\nSt: %s\r\n"), token))),
