@@ -3,6 +3,7 @@
 import os
 import threading
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -11,8 +12,6 @@ from lab.addresses import crowd
 from lab.messages import Connection, chunked, fetch, request, response
 from lab.process import wait_until
 from shop import allowance, noise
-
-pytestmark = pytest.mark.driver("dpdk")
 
 PAGE = {"name": "page", "path": "/sale/{item}", "cache": "1h"}
 
@@ -58,6 +57,7 @@ def test_a_crowd_costs_one_fetch_a_variant_though_the_fetcher_leaves(lab, backen
     assert (events["cache_hits"], events["cache_misses"]) == (39, 2)
 
 
+@pytest.mark.driver("dpdk")
 def test_a_reply_that_sets_a_cookie_goes_to_its_own_client(lab, backend, start_gateway):
     may_answer = threading.Event()
 
@@ -73,6 +73,7 @@ def test_a_reply_that_sets_a_cookie_goes_to_its_own_client(lab, backend, start_g
         f"name={n}" for n in range(10)]
 
 
+@pytest.mark.driver("dpdk")
 def test_a_page_of_nginx_is_served_over_tls_and_judged_each_time(lab, nginx, start_gateway):
     page = noise(700_000)
     (nginx.root / "sale").mkdir()
@@ -91,3 +92,31 @@ def test_a_page_of_nginx_is_served_over_tls_and_judged_each_time(lab, nginx, sta
     events = gateway.stats()["events"]
     assert (events["cache_hits"], events["cache_misses"]) == (2, 1)
     assert "cache" in {check["rule"] for check in gateway.report("explain", "/sale/1")["checks"]}
+
+
+@pytest.mark.driver("dpdk")
+def test_lcores_do_not_race_for_pages_that_expire(lab, backend, start_gateway, monkeypatch):
+    """The lab fails on any report of ThreadSanitizer."""
+    monkeypatch.setenv("RUSHGATE_PREFIX", os.environ["RUSHGATE_TSAN_PREFIX"])
+
+    def page(item, language):
+        return f"{item}{language}".encode() * 20_000
+
+    for item in range(3):
+        backend.on(f"/sale/{item}", lambda seen, connection, item=item: connection.send(response(
+            page(item, seen.header("Language")), headers={"Vary": "Language"})))
+    gateway = start_gateway([PAGE | {"cache": "50ms"}], dataplane=two_lcores())
+
+    def read(number):
+        with Connection.open(lab.client, source=crowd(number)) as connection:
+            for turn in range(10):
+                item, language = turn % 3, str(number % 2)
+                reply = connection.ask(request(f"/sale/{item}", {"Language": language}))
+                assert reply.body == page(item, language)
+        if number % 8 == 0:
+            gateway.cli("reload")
+
+    with ThreadPoolExecutor(8) as readers:
+        list(readers.map(read, range(24)))
+    events = gateway.stats()["events"]
+    assert events["cache_hits"] > 0 and events["cache_misses"] > 6

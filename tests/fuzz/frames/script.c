@@ -31,6 +31,15 @@ static const char *const phrases[] = {
 	"POST /order " HOST "Content-Type: application/json\r\nContent-Length: 9000\r\n\r\n",
 	"POST /buy/1 " HOST "Expect: 100-continue\r\nContent-Length: 9\r\n\r\n",
 	"0\r\nA",
+	"GET /page/1 " HOST "\r\n",
+	"GET /page/1 " HOST "Origin: https://a\r\nLang: b\r\nIf-None-Match: \"1\"\r\n\r\n",
+	"HEAD /page/1 HTTP/1.0\r\nHost: a\r\nForwarded: host=b\r\n\r\n",
+	"HTTP/1.1 200 OK\r\nVary: Lang\r\nETag: \"1\"\r\nContent-Length: 2\r\n\r\nok",
+	"HTTP/1.1 500 Oops\r\nContent-Length: 2\r\n\r\nno",
+	"HTTP/1.1 200 OK\r\nCache-Control: private\r\n" CHUNKED,
+	"OPTIONS /order " HOST "Origin: https://a\r\nAccess-Control-Request-Method: POST\r\n\r\n",
+	"GET /cart?a=%20 " HOST "Origin: https://a\r\n\r\n",
+	"GET /secure?a " HOST "\r\n",
 };
 
 static struct span script;

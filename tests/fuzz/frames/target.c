@@ -24,7 +24,12 @@ static void open_scene(void)
 		scene_open((struct box_options){
 			.servers = "'" SERVER_IPV4 ":8080', '[" SERVER_IPV6 "]:8080'",
 			.service_keys =
-				"trusted_proxies: 198.19.128.0/17, client_from: proxy_protocol,",
+				"trusted_proxies: 198.19.128.0/17, client_from: proxy_protocol,"
+				"cors: {origins: 'https://a'},",
+			.first_routes =
+				"{path: '/page/*', cache: 1s}, {path: /secure, redirect: https},"
+				"{path: /cart, require: user,"
+				" responses: {login_required: {redirect: '/login?to={target}'}}},",
 			.top_keys = "sizes: {head_bytes: 8000, inspected_body_bytes: 8000}",
 		});
 	scene.neighbours_are_silent = choices & 16;
@@ -59,9 +64,9 @@ static void check_pools_refill(void)
 }
 
 /* A count or a list that the script left wrong shows here, even if every gauge is at zero. */
-static void check_buyer_is_served(void)
+static void check_buyer_is_served(unsigned number, const char *request)
 {
-	struct peer buyer = peer_client(LAST_BUYER, false, 0);
+	struct peer buyer = peer_client(number, false, 0);
 
 	box_starve(scene.box, false);
 	scene.neighbours_are_silent = false;
@@ -69,12 +74,12 @@ static void check_buyer_is_served(void)
 	scene_forget();
 	watch_trust(&buyer.header.source);
 	peer_connect(&buyer);
-	peer_send(&buyer, "GET /buy/1 HTTP/1.1\r\nHost: a\r\n\r\n");
+	peer_send(&buyer, request);
 
 	struct peer server = peer_server(0);
 	peer_accept(&server);
-	CHECK(strstr(peer_read(&server), "GET /buy/1 "), "an order no longer reaches a server");
-	peer_send(&server, "HTTP/1.1 204 No Content\r\n\r\n");
+	CHECK(strstr(peer_read(&server), "GET /"), "a request no longer reaches a server");
+	peer_send(&server, "HTTP/1.1 204 No Content\r\nConnection: close\r\n\r\n");
 	CHECK(strstr(peer_read(&buyer), " 204 "), "a reply no longer reaches a buyer");
 }
 
@@ -89,7 +94,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		watch_settle();
 	}
 	check_pools_refill();
-	check_buyer_is_served();
+	check_buyer_is_served(LAST_BUYER, "GET /buy/1 HTTP/1.1\r\nHost: a\r\n\r\n");
+	/* It would wait in vain for a fetch that the script left open. */
+	check_buyer_is_served(LAST_BUYER + 1, "GET /page/1 HTTP/1.1\r\nHost: a\r\n\r\n");
 	return 0;
 }
 
