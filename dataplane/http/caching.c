@@ -9,21 +9,21 @@ static bool is_named(const struct http_head *head, unsigned index, struct span n
 
 static bool asks_for_other_than_the_page(const struct http_head *head, unsigned index)
 {
-	static const char *const names[] = {
-		"authorization",
-		"range",
-		"if-match",
-		"if-unmodified-since",
+	const struct span names[] = {
+		SPAN("authorization"),
+		SPAN("range"),
+		SPAN("if-match"),
+		SPAN("if-unmodified-since"),
 		/* Some frameworks put these in place of the method or the target. */
-		"x-http-method-override",
-		"x-http-method",
-		"x-method-override",
-		"x-original-url",
-		"x-rewrite-url",
+		SPAN("x-http-method-override"),
+		SPAN("x-http-method"),
+		SPAN("x-method-override"),
+		SPAN("x-original-url"),
+		SPAN("x-rewrite-url"),
 	};
 
 	for (size_t i = 0; i < ARRAY_LENGTH(names); i++)
-		if (is_named(head, index, span_of(names[i])))
+		if (is_named(head, index, names[i]))
 			return true;
 	return false;
 }

@@ -1,12 +1,9 @@
 #include "proxy/pages.h"
 
-#include <immintrin.h>
-#include <sched.h>
-
+#include "admit/spin_lock.h"
 #include "common/memory.h"
 
 #define BLOCK_BYTES 4096
-#define SPINS_BEFORE_YIELD 1000
 /* So that a page can be fetched anew while slow clients still read its last versions. */
 #define LARGEST_PAGES_AT_ONCE 4
 /* Notes free no block, and the lock is not to be held for a long run of them. */
@@ -70,23 +67,6 @@ void pages_destroy(struct pages *pages)
 size_t pages_most_bytes(const struct pages *pages)
 {
 	return MIN((size_t)pages->count / LARGEST_PAGES_AT_ONCE * BLOCK_BYTES, INT32_MAX);
-}
-
-static void lock(struct pages *pages)
-{
-	while (atomic_exchange_explicit(&pages->locked, true, memory_order_acquire)) {
-		for (unsigned spins = 0; pages->locked; spins++) {
-			if (spins < SPINS_BEFORE_YIELD)
-				_mm_pause();
-			else
-				sched_yield(); /* the holder may be waiting for this very CPU */
-		}
-	}
-}
-
-static void unlock(struct pages *pages)
-{
-	atomic_store_explicit(&pages->locked, false, memory_order_release);
 }
 
 /* Where the page of that key is linked, or would be. */
@@ -204,7 +184,7 @@ static enum page_find claim(struct pages *pages, uint64_t key, struct page **pag
 enum page_find pages_seek(struct pages *pages, const struct page_wish *wish, struct page **page,
 			  struct http_vary *vary)
 {
-	lock(pages);
+	spin_lock(&pages->locked);
 
 	struct page *listed = *place_of(pages, wish->key);
 	enum page_find find = listed ? meaning_of(listed, wish) : PAGE_IS_ABSENT;
@@ -219,30 +199,30 @@ enum page_find pages_seek(struct pages *pages, const struct page_wish *wish, str
 	} else if (find == PAGE_IS_ABSENT && wish->may_claim) {
 		find = claim(pages, wish->key, page);
 	}
-	unlock(pages);
+	spin_unlock(&pages->locked);
 	return find;
 }
 
 struct page *pages_take(struct pages *pages)
 {
-	lock(pages);
+	spin_lock(&pages->locked);
 
 	struct page *page = take(pages);
-	unlock(pages);
+	spin_unlock(&pages->locked);
 	return page;
 }
 
 /* Returns with the lock held, and false if there cannot be so many free blocks. */
 static bool lock_with_free_blocks(struct pages *pages, uint32_t count)
 {
-	lock(pages);
+	spin_lock(&pages->locked);
 	for (unsigned evicted = 1; pages->free_block_count < count; evicted++) {
 		if (TAILQ_EMPTY(&pages->unheld))
 			return false;
 		unlist(pages, TAILQ_FIRST(&pages->unheld));
 		if (evicted % MOST_EVICTIONS_AT_ONCE == 0) {
-			unlock(pages);
-			lock(pages);
+			spin_unlock(&pages->locked);
+			spin_lock(&pages->locked);
 		}
 	}
 	return true;
@@ -263,7 +243,7 @@ static bool extend(struct pages *pages, struct page *page, uint32_t count)
 			pages->next_block[page->last_block] = block;
 		page->last_block = block;
 	}
-	unlock(pages);
+	spin_unlock(&pages->locked);
 	return has_room;
 }
 
@@ -294,7 +274,7 @@ bool pages_append(struct pages *pages, struct page *page, struct span bytes)
 void pages_settle(struct pages *pages, struct page *page, enum page_state state, uint64_t key,
 		  uint64_t now_ns)
 {
-	lock(pages);
+	spin_lock(&pages->locked);
 	if (page->is_listed)
 		unlist(pages, page);
 	page->key = key;
@@ -302,13 +282,13 @@ void pages_settle(struct pages *pages, struct page *page, enum page_state state,
 	if (state != PAGE_SHARED && state != PAGE_FAILED && state != PAGE_ABANDONED)
 		list(pages, page);
 	page->state = state;
-	unlock(pages);
+	spin_unlock(&pages->locked);
 	pages->news[pages_lane(pages, page)]++;
 }
 
 void pages_note_variants(struct pages *pages, uint64_t key, const struct http_vary *vary)
 {
-	lock(pages);
+	spin_lock(&pages->locked);
 
 	struct page *note = take(pages);
 	if (note) {
@@ -318,14 +298,14 @@ void pages_note_variants(struct pages *pages, uint64_t key, const struct http_va
 		list(pages, note);
 		release(pages, note);
 	}
-	unlock(pages);
+	spin_unlock(&pages->locked);
 }
 
 void pages_release(struct pages *pages, struct page *page)
 {
-	lock(pages);
+	spin_lock(&pages->locked);
 	release(pages, page);
-	unlock(pages);
+	spin_unlock(&pages->locked);
 }
 
 struct span pages_read(const struct pages *pages, const struct page *page,
