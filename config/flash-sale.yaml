@@ -67,7 +67,7 @@ services:
       - name: page
         path: "/sale/{item}"
         sold_out: ignore
-        cache: 1s
+        cache: 1s  # users who are logged in share it only if it says `Cache-Control: public`
       - name: static
         path: "/static/*"
 
