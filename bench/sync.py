@@ -130,9 +130,9 @@ class Stage:
     @contextmanager
     def reserving(self, name: str) -> Iterator[Callable[[], bool]]:
         """Makes a set the item's reservations. Gives a test of whether it is in force."""
-        self.redis.rename(name, RESERVED)
+        self.redis.pipeline().rename(name, RESERVED).execute()
         yield lambda: self.entries("reserved") == self.sizes[name]
-        self.redis.rename(RESERVED, name)
+        self.redis.pipeline().rename(RESERVED, name).execute()
         wait_until(lambda: self.entries("reserved") == 0, "the reservations to end")
 
     def take_longest_stall_ms(self) -> float:
