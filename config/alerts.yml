@@ -69,6 +69,21 @@ groups:
         annotations:
           summary: "Other boxes lack changes made on {{ $labels.instance }}; run `rushgate status`"
 
+      - alert: RushgateNotLeasing
+        # An average, because a slow Redis makes it come and go.
+        expr: 0.5 > avg_over_time(rushgate_fleet_leasing[1m])
+        for: 30s
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} keeps to its even share; `rushgate status` says why"
+
+      - alert: RushgateLeft
+        expr: rushgate_left == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} is out of the fleet; run `rushgate join` when it is ready"
+
       - alert: RushgateStateNotSaved
         expr: rushgate_state_saved == 0
         for: 30s

@@ -188,3 +188,31 @@ tests:
           - exp_labels: {severity: warning, file: a.pem}
             exp_annotations:
               summary: "a.pem has under 14 days left; renew it and run `rushgate reload`"
+
+  - name: leases that stay away or come and go, and not a failover
+    interval: 15s
+    input_series:
+      - {series: 'rushgate_fleet_leasing{instance="a"}', values: 1 1 1 0 0 0 0 0 0}
+      - {series: 'rushgate_fleet_leasing{instance="b"}', values: 0 0 0 1 0 0 0 0 1}
+      - {series: 'rushgate_fleet_leasing{instance="c"}', values: 1 1 1 1 1 0 0 1 1}
+    alert_rule_test:
+      - alertname: RushgateNotLeasing
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations: {summary: "a keeps to its even share; `rushgate status` says why"}
+          - exp_labels: {severity: warning, instance: b}
+            exp_annotations: {summary: "b keeps to its even share; `rushgate status` says why"}
+
+  - name: a box that nobody brought back, and not one under maintenance
+    interval: 1m
+    input_series:
+      - {series: 'rushgate_left{instance="a"}', values: 1+0x31}
+      - {series: 'rushgate_left{instance="b"}', values: 0+0x10 1+0x20}
+    alert_rule_test:
+      - alertname: RushgateLeft
+        eval_time: 31m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations:
+              summary: "a is out of the fleet; run `rushgate join` when it is ready"

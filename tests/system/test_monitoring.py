@@ -43,7 +43,10 @@ def test_every_alert_has_a_test_that_passes():
 def test_every_query_finds_data_when_prometheus_scrapes_the_demo(lab):
     prometheus = Prometheus(lab, CONFIG / "prometheus.yml").start()
     _, gateway = open_shop(lab, Authority(lab.directory))
-    wait_until(lambda: prometheus.query("rushgate_serving == 1"), "a first scrape")
+    gateway.config_path.write_text(gateway.config_path.read_text().replace(
+        "      rate: 25/s\n", "      rate: 25/s\n      scope: fleet\n"))
+    gateway.cli("reload")
+    wait_until(lambda: prometheus.query("rushgate_serving and rushgate_fleet_boxes"), "a scrape")
     with lab.client.entered():
         asyncio.run(crowd.rush(crowd.plan()[:1000], ITEM, lambda _: None))
 
