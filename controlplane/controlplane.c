@@ -117,6 +117,7 @@ void controlplane_run(const struct inheritance *inheritance)
 	plane.reloader = reloader_create(&plane, inheritance->reload_channel);
 	plane.samples = samples_start(&plane, inheritance->reload_channel->verdict_log);
 	plane.fleet = fleet_start(&plane, inheritance->state_directory);
+	plane.feeder.fleet = plane.fleet;
 	server_start(&plane, inheritance->cli_listener);
 	if (inheritance->metrics_listener >= 0)
 		metrics_start(&plane, inheritance->metrics_listener);

@@ -1,6 +1,7 @@
 #include "controlplane/feeder.h"
 
 #include "common/log.h"
+#include "controlplane/fleet/fleet.h"
 #include "controlplane/pools/orders.h"
 
 /* About a millisecond's work for either process, which is all that a flag may wait behind. */
@@ -225,6 +226,7 @@ static void on_connected(void *context)
 	lose_dataplane(feeder);
 	feeder->announced = false;
 	orders_send(feeder->orders);
+	fleet_greet_dataplane(feeder->fleet);
 	feeder->asking = link_ask(feeder->link, MESSAGE_GET_STATE, on_state, feeder);
 }
 

@@ -31,6 +31,7 @@ struct feed {
 struct feeder {
 	struct link *link;
 	const struct orders *orders; /* each dataplane gets them first */
+	const struct fleet *fleet;   /* and the number of boxes */
 	struct list *lists;
 	enum feeder_phase phase;
 	bool may_serve;

@@ -33,6 +33,7 @@ struct redis_config {
 	char *prefix;
 	struct key_template stock_key, reserved_key, bought_key;
 	bool missing_is_sold_out;
+	uint32_t fleet_size; /* 0: not stated */
 };
 
 static inline bool redis_address_equal(const struct redis_address *a, const struct redis_address *b)

@@ -1,6 +1,7 @@
 /* The keys of `redis`. For the URL and the passwords, see redis_url.c. */
 #include <stdlib.h>
 
+#include "controlplane/config/scope.h"
 #include "controlplane/config/sections.h"
 
 #define DEFAULT_PREFIX "rushgate:"
@@ -44,6 +45,7 @@ static const struct key redis_keys[] = {
 	{"password_file", .read = read_redis_password_file},
 	{"sentinel_password_file", .read = read_sentinel_password_file},
 	{"prefix", .read = read_prefix},
+	{"fleet_size", .read = read_fleet_size},
 	{"stock_key", read_template, .offset = offsetof(struct redis_config, stock_key)},
 	{"missing_stock", .read = read_missing_stock},
 	{"reserved_key", read_set_template, .offset = offsetof(struct redis_config, reserved_key)},

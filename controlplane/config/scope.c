@@ -1,5 +1,6 @@
 #include "controlplane/config/scope.h"
 
+#include "common/leasing.h"
 #include "common/pool_messages.h"
 #include "common/rule_uses.h"
 
@@ -40,6 +41,13 @@ void read_stock_scope(const struct value *value, void *target)
 {
 	if (is_fleet(value))
 		CONTAINER_OF(target, struct route_rules, stock)->fleet.stock_name = NAME_TO_COME;
+}
+
+void read_fleet_size(const struct value *value, void *target)
+{
+	struct redis_config *redis = target;
+
+	redis->fleet_size = value_number(value, 1, FLEET_MAX_BOXES);
 }
 
 /* By its owner, its key, and its place among those with that key. False if none is the fleet's. */

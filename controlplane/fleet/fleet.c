@@ -39,7 +39,8 @@ static void restore(struct fleet *fleet)
 
 	unsigned long boxes = strtoul(text, &rest, 10);
 	fleet->saved_boxes = boxes <= FLEET_MAX_BOXES ? boxes : 0;
-	fleet->lessee.boxes = MAX(fleet->saved_boxes, 1);
+	/* Of boxes that were stopped one by one, the last has saved 1. */
+	fleet->lessee.boxes = MAX(fleet->saved_boxes, fleet->plane->config->redis.fleet_size ?: 1);
 	fleet->tag = fleet->saved_boxes ? strtoul(rest, NULL, 16) : arc4random();
 }
 
@@ -161,6 +162,22 @@ struct fleet *fleet_start(struct controlplane *plane, int state_directory)
 	if (plane->redis)
 		timer_start(fleet->timer, 0);
 	return fleet;
+}
+
+static void ignore(void *context, struct span answer)
+{
+	(void)context;
+	(void)answer;
+}
+
+void fleet_greet_dataplane(const struct fleet *fleet)
+{
+	struct lease_order order = {LEASE_REPORT, .boxes = fleet->lessee.boxes};
+
+	if (is_needed(fleet))
+		link_ask_for_bytes(fleet->plane->feeder.link, MESSAGE_LEASE,
+				   (struct span){(const char *)&order, sizeof(order)}, ignore,
+				   NULL);
 }
 
 static bool is_leasing(const struct fleet *fleet)

@@ -12,6 +12,8 @@ struct controlplane;
 struct fleet;
 
 struct fleet *fleet_start(struct controlplane *plane, int state_directory);
+/* Before it serves. Until it hears the number of boxes, its share of a rule is the whole. */
+void fleet_greet_dataplane(const struct fleet *fleet);
 
 /* For `status`. */
 json_t *fleet_describe(const struct fleet *fleet);
