@@ -71,3 +71,24 @@ function redis.call(name, key, ...)
 	end
 	return commands[name](key, ...)
 end
+
+local function copy(value)
+	if type(value) ~= "table" then
+		return value
+	end
+	local twin = {}
+	for key, part in pairs(value) do
+		twin[key] = copy(part)
+	end
+	return twin
+end
+
+local replica
+
+function replicate()
+	replica = copy({values, ends_ms})
+end
+
+function fail_over()
+	values, ends_ms = unpack(replica)
+end

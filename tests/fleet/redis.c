@@ -51,3 +51,13 @@ char *redis_evaluate(lua_State *redis, const struct round_command *command, int6
 	lua_pop(redis, 1);
 	return answer;
 }
+
+void redis_replicate(lua_State *redis)
+{
+	expect_success(redis, luaL_dostring(redis, "replicate()"));
+}
+
+void redis_fail_over(lua_State *redis)
+{
+	expect_success(redis, luaL_dostring(redis, "fail_over()"));
+}

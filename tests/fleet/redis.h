@@ -9,3 +9,7 @@
 lua_State *redis_boot(void);
 /* The caller frees the answer. */
 char *redis_evaluate(lua_State *redis, const struct round_command *command, int64_t unix_ms);
+
+/* A failover goes back to the data of the last replication. */
+void redis_replicate(lua_State *redis);
+void redis_fail_over(lua_State *redis);

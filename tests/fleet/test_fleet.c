@@ -158,19 +158,75 @@ static void boxes_die_restart_and_join(void **state)
 	assert_int_equal(world.boxes[0].lessee.boxes, 4);
 }
 
-static void a_slow_lossy_redis_whose_clock_jumps_gives_no_extra(void **state)
+static void a_slow_redis_whose_clock_jumps_gives_the_limit(void **state)
+{
+	(void)state;
+	world_begin(seed, LIMIT("rate: 600/s"), 3);
+	DEMAND(3000, 500, 100);
+	world.most_delay_ms = 30;
+	assert_near(world_run(6000), 7 * 600, 3);
+	world.redis_clock_ms -= 3600000;
+	assert_near(world_run(6000), 6 * 600, 3);
+	world.redis_clock_ms += 7200000;
+	assert_near(world_run(6000), 6 * 600, 3);
+	assert_within_the_bound(600, 600, 3);
+}
+
+/* Redis cannot know that it was lost, and takes what it gave for spent. That may be a burst. */
+static void a_lost_answer_costs_its_lease_and_gives_no_extra(void **state)
 {
 	(void)state;
 	world_begin(seed, LIMIT("rate: 600/s"), 3);
 	DEMAND(3000, 500, 100);
 	world.most_delay_ms = 30;
 	world.lost_answers_percent = 1;
-	assert_near(world_run(6000), 7 * 600, 10);
-	world.redis_clock_ms -= 3600000;
-	assert_near(world_run(6000), 6 * 600, 10);
-	world.redis_clock_ms += 7200000;
-	assert_near(world_run(6000), 6 * 600, 10);
+	assert_in_range(world_run(2000), 2 * 600, 3 * 600);
+	assert_near(world_run(10000), 10 * 600, 5);
 	assert_within_the_bound(600, 600, 3);
+}
+
+/* Returns how many were admitted between the replica's last news and the master's end. */
+static unsigned fail_over_to_a_lagging_replica(void)
+{
+	redis_replicate(world.redis);
+
+	unsigned forgotten = world_run((int64_t)dice_between(&world.dice, 0, 1000));
+	cut_off_all(true);
+	world_run(DICE_PICK(&world.dice, ((int64_t[]){0, 300, 1500, 5000})));
+	redis_fail_over(world.redis);
+	cut_off_all(false);
+	return forgotten;
+}
+
+static void a_limit_goes_on_through_failovers(void **state)
+{
+	(void)state;
+	world_begin(seed, LIMIT("rate: 600/s"), 3);
+	DEMAND(3000, 500, 100);
+	world_run(2000);
+
+	unsigned forgotten = 0;
+	for (unsigned i = 0; i < 3; i++) {
+		forgotten += fail_over_to_a_lagging_replica();
+		world_run(1000);
+		assert_near(world_run(3000), 3 * 600, 5);
+	}
+	assert_within_the_bound(600, 600 + forgotten, 3);
+}
+
+static void a_failover_gives_again_no_more_of_a_window_than_the_replica_missed(void **state)
+{
+	(void)state;
+	world_begin(seed, STOCK("1min"), 3);
+	world.quota = 600;
+	DEMAND(150, 30, 10);
+	world_run(1000);
+
+	/* The margin is a round's spending, which may be reported to both masters or to neither. */
+	unsigned forgotten = fail_over_to_a_lagging_replica() + 15;
+	DEMAND(3000, 500, 100);
+	world_run(3000);
+	assert_in_range(world.admitted_by[world.now_ms], 600 - 15, 600 + forgotten);
 }
 
 static void a_redis_slower_than_a_lease_counts_as_none(void **state)
@@ -260,7 +316,10 @@ int main(int argc, char **argv)
 		STORY(without_redis_each_has_its_share_and_then_the_whole_again),
 		STORY(a_box_that_alone_lacks_redis_adds_its_share_and_no_more),
 		STORY(boxes_die_restart_and_join),
-		STORY(a_slow_lossy_redis_whose_clock_jumps_gives_no_extra),
+		STORY(a_slow_redis_whose_clock_jumps_gives_the_limit),
+		STORY(a_lost_answer_costs_its_lease_and_gives_no_extra),
+		STORY(a_limit_goes_on_through_failovers),
+		STORY(a_failover_gives_again_no_more_of_a_window_than_the_replica_missed),
 		STORY(a_redis_slower_than_a_lease_counts_as_none),
 		STORY(invented_items_do_not_keep_a_hot_one_from_its_lease),
 		STORY(items_beyond_the_pots_keep_to_even_shares),
