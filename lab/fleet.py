@@ -4,7 +4,7 @@
     remote --- router, with ECMP -------+-- box2  198.18.0.22 --+--- backend, Redis
                to 198.18.9.1            +-- ...                 +
 
-The boxes reach Redis by its Unix socket, and run the example in config/bird/.
+The boxes run the example in config/bird/, and reach a lone Redis by its Unix socket.
 """
 
 import copy
@@ -16,40 +16,55 @@ from typing import Any, Sequence
 from lab.addresses import ROUTER, ROUTER6, endpoint, is_ipv6, on_link
 from lab.gateway import Gateway, Json, merged, port_configs, shop_config
 from lab.network import Lab
-from lab.servers import Redis
+from lab.servers import Redis, Sentinel, await_copy
 
 EXAMPLE = Path(__file__).parents[1] / "config" / "bird"
 SERVICE, SERVICE6 = "198.18.9.1", "2001:db8:9::1"
 METRICS = "127.0.0.1:9470"
 
 
+def start_watched_redis(lab: Lab) -> tuple[Redis, Redis, Sentinel]:
+    """A master, its replica and a sentinel, on the backend's address."""
+    site, address = copy.copy(lab), lab.backends[0]
+    site.gateway = lab.backend
+    options = ("--bind", address, "--protected-mode", "no", "--repl-diskless-sync-delay", 0)
+    master = Redis(site, *options).start()
+    replica = Redis(site, *options, "--replicaof", address, master.port, port=6380).start()
+    await_copy(replica)
+    sentinel = Sentinel(master)
+    sentinel.config.write_text(sentinel.config.read_text().replace("127.0.0.1", address))
+    sentinel.url = sentinel.url.replace("127.0.0.1", address)
+    return master, replica, sentinel.start()
+
+
 class Box:
     """One more gateway host. The service listens on its own address and on the shared ones."""
 
-    def __init__(self, lab: Lab, number: int, redis: Redis, speaks_bgp: bool = False) -> None:
+    def __init__(self, lab: Lab, number: int, redis: Redis, is_on_link: bool = False) -> None:
+        """With `is_on_link` its kernel can reach the other hosts, for BGP or for Redis."""
         self.address, self.address6 = f"198.18.0.2{number}", f"2001:db8::2{number}"
         self.host = lab.add_host(f"box{number}")
         # The lab as this box sees it, in which it is the gateway.
         self.lab = copy.copy(lab)
         self.lab.gateway, self.lab.directory = self.host, lab.directory / self.host.name
-        self._redis = redis
+        self._redis_url = redis.url if isinstance(redis, Sentinel) else f"unix://{redis.socket}"
         self._port: Json = {**port_configs(lab)[0],
                             "addresses": [on_link(self.address), on_link(self.address6)]}
-        if speaks_bgp and lab.driver == "xdp":
+        if is_on_link and lab.driver == "xdp":
             lab.plug(self.host, [self.address, self.address6])
             return
         lab.plug(self.host)
         # A real DPDK port is no interface of the host's. This one is, and must keep out of it.
         self.host.sysctl("net.ipv6.conf.eth0.disable_ipv6", 1)
         self.host.ip("link set eth0 arp off")
-        if speaks_bgp:
+        if is_on_link:
             self._port["tap"] = "rushgate0"
 
     def configure(self, routes: Sequence[Json], **changes: Any) -> Gateway:
         listen = [endpoint(address, 80) for address in (self.address, SERVICE, SERVICE6)]
         return Gateway(self.lab, merged(shop_config(
             self.lab, routes, {"listen": listen}, ports=[self._port], control={"metrics": METRICS},
-            redis={"url": f"unix://{self._redis.socket}", "stock_key": "stock:{item}"}), changes))
+            redis={"url": self._redis_url, "stock_key": "stock:{item}"}), changes))
 
     def start(self, routes: Sequence[Json], wait: bool = True, **changes: Any) -> None:
         self.gateway = self.configure(routes, **changes).start(wait)

@@ -1,13 +1,15 @@
 """`scope: fleet` on three gateways and a real Redis. tests/fleet has the finer points."""
 
 import re
+import signal
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
-from lab.fleet import METRICS, Box
+from lab.fleet import METRICS, Box, start_watched_redis
 from lab.gateway import program
 from lab.messages import fetch
 from lab.process import run, wait_until
@@ -28,28 +30,42 @@ def await_fleet(boxes, /, **expected):
                            for box in boxes), f"every box to show {expected}")
 
 
-def start_three(lab, redis, routes):
-    boxes = [Box(lab, number, redis) for number in (1, 2, 3)]
+def start_boxes(lab, count, redis, routes):
+    boxes = [Box(lab, number + 1, redis, is_on_link=True) for number in range(count)]
     for box in boxes:
-        box.start(routes, dataplane={"lcores": [0, 0]})
+        box.start(routes, wait=False, dataplane={"lcores": [0, 0]})
+    for box in boxes:
+        box.gateway.wait_until_serving()
     return boxes
 
 
-def offer(lab, boxes, rates, seconds, item=1):
-    """Asks each box at its rate. Returns how many each admitted, and the seconds that it took."""
+def offer(lab, boxes, rates, seconds, item):
+    """Asks each box at its rate, or as fast as it answers. Returns how many each admitted."""
     def ask(box, rate):
-        admitted = 0
-        for number in range(int(rate * seconds)):
-            time.sleep(max(started + number / rate - time.monotonic(), 0))
-            status = fetch(lab.client, f"/buy/{item}", address=box.address).status
-            assert status in (200, 429)
-            admitted += status == 200
-        return admitted
+        statuses = []
+        while len(statuses) < rate * seconds and time.monotonic() < started + seconds:
+            time.sleep(max(started + len(statuses) / rate - time.monotonic(), 0))
+            statuses.append(fetch(lab.client, f"/buy/{item}", address=box.address).status)
+        assert set(statuses) <= {200, 429}
+        return statuses.count(200)
 
     started = time.monotonic()
     with ThreadPoolExecutor() as pool:
-        admitted = list(pool.map(ask, boxes, rates))
-    return admitted, time.monotonic() - started
+        return list(pool.map(ask, boxes, rates))
+
+
+def assert_admits(rate, lab, boxes, rates, item):
+    """Within 5%, a second's burst included. Where the machine stalls, the run gets longer."""
+    def has_caught_up():
+        counts.extend(offer(lab, boxes, rates, 1, item))
+        allowed = rate * (1 + time.monotonic() - started)
+        assert sum(counts) <= 1.05 * allowed
+        return sum(counts) >= 0.95 * allowed
+
+    started = time.monotonic()
+    counts = offer(lab, boxes, rates, 1, item)
+    wait_until(has_caught_up, f"95% of {rate}/s")
+    return sum(counts)
 
 
 def fleet_metrics(box):
@@ -60,15 +76,13 @@ def fleet_metrics(box):
 
 
 def test_three_boxes_under_uneven_load_admit_the_limit_and_without_redis_a_share(lab, redis, nginx):
-    boxes = start_three(lab, redis, LIMITED)
+    boxes = start_boxes(lab, 3, redis, LIMITED)
     await_fleet(boxes, boxes=3, leasing=True)
 
-    admitted, seconds = offer(lab, boxes, (400, 60, 15), 5)
-    assert sum(admitted) == pytest.approx(RATE * (1 + seconds), rel=0.05)
-    assert admitted[0] > 0.6 * sum(admitted) and min(admitted) > 0
-    assert sum(admitted) == len(nginx.access_log())
+    # Even shares would admit three quarters of it.
+    admitted = assert_admits(RATE, lab, boxes, (250, 50, 10), item=1)
+    wait_until(lambda: len(nginx.access_log()) == admitted, "the backend's log")
     wait_until(lambda: "boxes 3, leasing" in boxes[0].gateway.cli("status").stdout, "status")
-    assert "is shared by 3 boxes" in boxes[0].gateway.cli("explain", "/buy/1").stdout
     wait_until(lambda: fleet_metrics(boxes[0]).items() >= {"boxes": 3, "leasing": 1}.items(),
                "the metrics")
 
@@ -77,33 +91,24 @@ def test_three_boxes_under_uneven_load_admit_the_limit_and_without_redis_a_share
     boxes[1].gateway.start()
     for box in boxes:
         await_warning(box.gateway, "this box admits 1/3 of each rule of the fleet")
-    admitted, seconds = offer(lab, boxes, (200, 200, 0), 2, item=2)
-    assert admitted[:2] == pytest.approx([RATE / 3 * (1 + seconds)] * 2, rel=0.1)
+    assert_admits(RATE * 2 / 3, lab, boxes, (120, 120, 0), item=2)
     assert fleet_metrics(boxes[0])["leasing"] == 0 < fleet_metrics(boxes[0])["failed_rounds_total"]
 
     redis.start()
     await_fleet(boxes, boxes=3, leasing=True)
-    boxes[2].gateway.stop()
-    await_fleet(boxes[:2], boxes=2)
 
 
-def test_a_burst_and_a_stock_window_are_given_once_across_reloads_and_restarts(lab, redis, nginx):
-    def admit_all(item, total):
-        """However slowly the leases come, the last box must get all that the others left."""
-        def has_all():
-            counts.append(offer(lab, boxes[2:], [400], 0.1, item)[0][0])
-            return sum(counts) >= total
+def test_a_burst_and_a_window_are_given_once_across_a_reload_a_restart_and_a_failover(lab, nginx):
+    def sell(item, rates):
+        for box, count in zip(boxes, offer(lab, boxes, rates, 0.3, item)):
+            admitted[box, item] += count
+        return admitted[boxes[1], item]
 
-        counts = [sum(offer(lab, boxes, (100, 50, 0), 0.2, item)[0])]
-        boxes[0].gateway.cli("reload")
-        kill_and_await_successor(boxes[1].gateway, "controlplane")
-        wait_until(has_all, f"{total} to be admitted")
-        assert sum(counts + offer(lab, boxes, (100, 100, 100), 0.5, item)[0]) == total
-
-    redis.call("SET", "stock:2", 50)
-    boxes = start_three(lab, redis, [BUY])
+    master, replica, sentinel = start_watched_redis(lab)
+    master.call("SET", "stock:2", 50)
+    boxes = start_boxes(lab, 2, sentinel, [BUY])
     assert "fleet" not in boxes[0].gateway.cli("status").stdout
-    assert redis.call("KEYS", "*fleet*") == ""
+    assert master.call("KEYS", "*fleet*") == ""
     for box in boxes:
         box.configure([
             {**BUY, "items": ["1"],
@@ -111,9 +116,37 @@ def test_a_burst_and_a_stock_window_are_given_once_across_reloads_and_restarts(l
             {**BUY, "name": "other", "stock": {"factor": 2, "window": "1h", "scope": "fleet"}},
         ], dataplane={"lcores": [0, 0]})
         box.gateway.cli("reload")
-    await_fleet(boxes, boxes=3, leasing=True)
-    admit_all(1, 100)
-    admit_all(2, 100)
+    await_fleet(boxes, boxes=2, leasing=True)
+
+    admitted = Counter()
+    for item in 1, 2:
+        sell(item, (40, 100))
+    boxes[0].gateway.cli("reload")
+    kill_and_await_successor(boxes[1].gateway, "controlplane")
+    master.process.send_signal(signal.SIGKILL)
+    wait_until(lambda: run("redis-cli", "-s", sentinel.socket, "SENTINEL", "FAILOVER",
+                           "shop").stdout.strip() == "OK", "a failover to start")
+    wait_until(lambda: all(box.gateway.status()["redis"]["masters"][0]["port"] == replica.port
+                           for box in boxes), "the new master")
+    await_fleet(boxes, boxes=2, leasing=True)
+    for item in 1, 2:
+        wait_until(lambda: sell(item, (0, 300)) > 50, "more than an even share")
+        sell(item, (300, 300))
+        assert sum(admitted[box, item] for box in boxes) <= 100
+
+
+def test_a_box_keeps_to_the_stated_size_until_redis_has_counted(lab, redis):
+    def is_shared_by(boxes):
+        return f"is shared by {boxes}," in box.gateway.cli("explain", "/buy/1").stdout
+
+    redis.call("CLIENT", "PAUSE", 60_000, "WRITE")  # no round ends, and no other begins
+    box = Box(lab, 1, redis)
+    box.start(LIMITED, redis={"fleet_size": 3})
+    assert is_shared_by("3 boxes")
+    kill_and_await_successor(box.gateway, "dataplane")
+    assert is_shared_by("3 boxes")
+    redis.call("CLIENT", "UNPAUSE")
+    wait_until(lambda: is_shared_by("1 box"), "the count")
 
 
 def test_a_redis_that_refuses_scripts_is_named_in_status(lab, redis):

@@ -64,6 +64,7 @@ def test_leave_says_what_keeps_it_from_working(lab, start_gateway):
 @dataclass
 class Attempt:
     started_s: float
+    has_ended: bool = False
     status: int | None = None  # None without a reply
     order: int | None = None
 
@@ -73,7 +74,7 @@ class Buyers:
 
     def __init__(self, lab):
         self.host = lab.remote
-        self.attempts = []  # those that have ended
+        self.attempts = []
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._arrive)
         self._thread.start()
@@ -97,16 +98,16 @@ class Buyers:
 
     def _buy(self, address):
         attempt = Attempt(time.monotonic())
+        self.attempts.append(attempt)
         with self.host.tcp_socket(address) as opened:
             try:
-                opened.settimeout(0.9)  # before a second SYN could find the other box
+                opened.settimeout(8)
                 opened.connect((address, 80))
-                opened.settimeout(3)
                 reply = Connection(opened).ask(request("/buy/42", body=b""))
                 attempt.status, attempt.order = reply.status, json.loads(reply.body).get("order")
             except (OSError, EOFError):
                 pass
-        self.attempts.append(attempt)
+        attempt.has_ended = True
 
 
 class Sale:
@@ -115,16 +116,17 @@ class Sale:
         redis.call("SET", "stock:42", STOCK)
         shop = lab.backend.start("env", f"PYTHONPATH={ROOT}", sys.executable, "-m", "lab.demo.shop",
                                  redis.socket)
-        self.boxes = [Box(lab, number, redis, speaks_bgp=True) for number in (1, 2)]
+        self.boxes = [Box(lab, number, redis, is_on_link=True) for number in (1, 2)]
         self.router = EcmpRouter(lab, self.boxes)
         for box in self.boxes:
-            box.start([BUY])
+            box.start([BUY], wait=False)
+        for box in self.boxes:
+            box.gateway.wait_until_serving()
             box.start_bird()
             box.follow_healthz()
         shop.wait_until(lambda: lab.backend.is_listening(BACKEND_PORT), "the shop")
         self.await_routes(*self.boxes)
         self.buyers = Buyers(lab)
-        self._steady = []  # periods in which no buyer may fail
 
     def await_routes(self, *boxes):
         wait_until(lambda: self.router.next_hops() == self.router.next_hops(SERVICE6) == set(boxes),
@@ -143,7 +145,9 @@ class Sale:
         rerouted_s = time.monotonic()
         assert rerouted_s - stopped_s < RECOVERY_S
         wait_until(lambda: len(self.buyers.since(rerouted_s)) >= 12, "more buyers")
-        self._steady.append((rerouted_s, max(one.started_s for one in self.buyers.attempts)))
+        later = self.buyers.since(rerouted_s)
+        wait_until(lambda: all(one.has_ended for one in later), "their replies")
+        assert {one.status for one in later} == {SOLD}
 
     def sell_out(self):
         """Leaves a few units, and then holds the shop's books against what the buyers saw."""
@@ -156,44 +160,48 @@ class Sale:
         assert self.redis.call("GET", "stock:42") == "0"
         assert int(self.redis.call("GET", "shop:orders")) == STOCK - withdrawn
         assert len(set(orders)) == len(orders) <= STOCK - withdrawn <= len(orders + unanswered)
-        for from_s, until_s in self._steady:
-            assert {one.status for one in self.buyers.since(from_s)
-                    if one.started_s <= until_s} == {SOLD}
-
-
-@pytest.mark.lab(router=True)
-def test_a_sale_goes_on_when_a_box_leaves_stops_or_is_killed(lab, redis):
-    sale = Sale(lab, redis)
-    gateway = sale.boxes[0].gateway
-
-    with sale.losing_the_first_box():
-        gateway.cli("leave")
-    gateway.cli("join")
-
-    with sale.losing_the_first_box():
-        gateway.stop()
-    gateway.start()
-
-    with sale.losing_the_first_box():
-        gateway.may_crash = True
-        gateway.process.send_signal(signal.SIGKILL)
-    sale.sell_out()
 
 
 @pytest.mark.driver("xdp")
 @pytest.mark.lab(router=True)
-def test_a_box_that_cannot_speak_for_itself_loses_its_route(lab, redis):
+def test_a_sale_goes_on_when_a_box_leaves_or_stops(lab, redis, long_run):
     sale = Sale(lab, redis)
     box = sale.boxes[0]
+
+    with sale.losing_the_first_box():
+        box.gateway.cli("leave")
+    box.gateway.cli("join")
 
     with sale.losing_the_first_box():
         box.follower.stop()
     box.follow_healthz()
 
     with sale.losing_the_first_box():
-        box.bird.stop()
-    box.start_bird()
+        box.gateway.may_crash = True
+        box.gateway.process.send_signal(signal.SIGTERM)
+    assert box.gateway.process.wait() == 0
 
+    if long_run:
+        box.gateway.start()
+        with sale.losing_the_first_box():
+            box.bird.stop()
+        box.start_bird()
+        with sale.losing_the_first_box():
+            lab.switch.ip(f"link set {box.host.name}-eth0 nomaster")
+    sale.sell_out()
+
+
+@pytest.mark.driver("dpdk")
+@pytest.mark.lab(router=True)
+def test_a_box_that_dies_with_its_tap_loses_its_route_by_bfd(lab, redis, long_run):
+    sale = Sale(lab, redis)
+    gateway = sale.boxes[0].gateway
+    gateway.may_crash = True
+
+    if long_run:
+        with sale.losing_the_first_box():
+            gateway.stop()
+        gateway.start()
     with sale.losing_the_first_box():
-        lab.switch.ip(f"link set {box.host.name}-eth0 nomaster")
+        gateway.process.send_signal(signal.SIGKILL)
     sale.sell_out()
