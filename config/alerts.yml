@@ -82,7 +82,7 @@ groups:
         for: 30m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.instance }} is out of the fleet; run `rushgate join` when it is ready"
+          summary: "{{ $labels.instance }} is out of the fleet; `rushgate join` brings it back"
 
       - alert: RushgateStateNotSaved
         expr: rushgate_state_saved == 0

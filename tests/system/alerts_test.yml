@@ -215,4 +215,4 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: a}
             exp_annotations:
-              summary: "a is out of the fleet; run `rushgate join` when it is ready"
+              summary: "a is out of the fleet; `rushgate join` brings it back"
