@@ -5,6 +5,7 @@
 
 #define SCREEN_COLUMNS 80
 #define HELP_COLUMN 28
+#define USAGE_INDENT 15
 
 PRINTF_LIKE(2) static void append(char text[USAGE_BYTES], const char *format, ...)
 {
@@ -71,6 +72,24 @@ static void print_wrapped(FILE *out, const char *text, int indent)
 	fputc('\n', out);
 }
 
+/* Breaks lines only between options. */
+static void print_usage(const struct command *command)
+{
+	char text[USAGE_BYTES];
+	int column = printf("usage: rushgate ");
+
+	for (const char *part = command_usage(command, text); *part;) {
+		const char *next = strstr(part + 1, " [") ?: strchr(part, '\0');
+		int length = (int)(next - part);
+
+		if (column + length > SCREEN_COLUMNS)
+			column = printf("\n%*s", USAGE_INDENT, "") - 1;
+		column += printf("%.*s", length, part);
+		part = next;
+	}
+	putchar('\n');
+}
+
 static void print_entry(FILE *out, const char *term, const char *help)
 {
 	int column = fprintf(out, "  %s", term);
@@ -104,12 +123,11 @@ void print_overview(FILE *out)
 
 void print_command_help(const char *name)
 {
-	char text[USAGE_BYTES];
-
 	for (const struct command *command = commands; command->name; command++) {
 		if (strcmp(command->name, name) != 0)
 			continue;
-		printf("usage: rushgate %s\n  ", command_usage(command, text));
+		print_usage(command);
+		fputs("  ", stdout);
 		print_wrapped(stdout, command->help, 2);
 		if (command->details) {
 			fputs("\n  ", stdout);

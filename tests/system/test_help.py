@@ -41,6 +41,7 @@ def test_the_manual_and_completion_know_what_each_commands_help_does():
     for name, text in helps.items():
         usages = re.findall(r"(?m)^usage: rushgate (.*)", text)
         assert usages and all(usage.startswith(name) and usage in manual.stdout for usage in usages)
+        assert max(map(len, text.splitlines())) <= 80
         assert complete(name, "-") == set(re.findall(r"(?m)^  (?:-\w, )?(--[\w-]+)", text))
 
 
