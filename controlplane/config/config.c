@@ -52,7 +52,7 @@ static void read_blacklist_action(const struct value *value, void *unused)
 {
 	(void)unused;
 	policy_of(value)->blacklist_action =
-		value_choice(value, CHOICES("drop", "refuse", "disguise"), NULL);
+		value_choice(value, CHOICES("drop", "refuse", "disguise"));
 }
 
 static void read_timeout(const struct value *value, void *field)

@@ -54,7 +54,7 @@ static void read_hugepages(const struct value *value, void *field)
 
 static void read_idle(const struct value *value, void *field)
 {
-	*(enum idle_mode *)field = value_choice(value, CHOICES("sleep", "spin"), NULL);
+	*(enum idle_mode *)field = value_choice(value, CHOICES("sleep", "spin"));
 }
 
 static void read_source_ports(const struct value *value, void *field)
@@ -110,7 +110,7 @@ const struct key dataplane_keys[] = {
 static void read_driver(const struct value *value, void *unused)
 {
 	(void)unused;
-	value->reader->config->settings.driver = value_choice(value, CHOICES("dpdk", "xdp"), NULL);
+	value->reader->config->settings.driver = value_choice(value, CHOICES("dpdk", "xdp"));
 }
 
 static void require_xdp(const struct value *value)
@@ -122,14 +122,13 @@ static void require_xdp(const struct value *value)
 static void read_xdp_mode(const struct value *value, void *field)
 {
 	require_xdp(value);
-	*(enum xdp_mode *)field = value_choice(value, CHOICES("auto", "native", "generic"), NULL);
+	*(enum xdp_mode *)field = value_choice(value, CHOICES("auto", "native", "generic"));
 }
 
 static void read_answer_syns(const struct value *value, void *field)
 {
 	require_xdp(value);
-	*(enum syn_answerer *)field =
-		value_choice(value, CHOICES("auto", "kernel", "engine"), NULL);
+	*(enum syn_answerer *)field = value_choice(value, CHOICES("auto", "kernel", "engine"));
 }
 
 static void read_device(const struct value *value, void *target)

@@ -90,7 +90,7 @@ void read_stock_rule(const struct value *value, void *route_draft)
 
 static void read_offender(const struct value *value, void *bans_users)
 {
-	*(bool *)bans_users = value_choice(value, CHOICES("ip", "user"), NULL);
+	*(bool *)bans_users = value_choice(value, CHOICES("ip", "user"));
 }
 
 static const struct key ban_keys[] = {

@@ -131,10 +131,9 @@ static void read_servers(const struct value *value, void *range)
 
 static void read_balance(const struct value *value, void *balance)
 {
-	*(enum balance *)balance = value_choice(
-		value,
-		CHOICES("round_robin", "least_requests", "hash_ip", "hash_user", "hash_item"),
-		NULL);
+	*(enum balance *)balance =
+		value_choice(value, CHOICES("round_robin", "least_requests", "hash_ip", "hash_user",
+					    "hash_item"));
 }
 
 /* It goes into a request's head as it is. */
@@ -290,7 +289,7 @@ void read_pool_choice(const struct value *value, void *index)
 void read_priority(const struct value *value, void *priority)
 {
 	*(enum priority *)priority =
-		PRIORITY_LOW + (int)value_choice(value, CHOICES("low", "normal", "high"), NULL);
+		PRIORITY_LOW + (int)value_choice(value, CHOICES("low", "normal", "high"));
 }
 
 static void read_hot_pool(const struct value *value, void *target)

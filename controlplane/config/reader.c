@@ -64,8 +64,7 @@ static const char *list_keys(const struct key *keys, char names[CONFIG_MESSAGE_B
 {
 	names[0] = '\0';
 	for (const struct key *key = keys; key->name; key++)
-		if (key->read)
-			append_name(names, key->name);
+		append_name(names, key->name);
 	return names;
 }
 
@@ -84,7 +83,7 @@ static _Noreturn void fail_unknown_key(const struct value *name, const struct ke
 	for (const struct key *key = keys; key->name; key++) {
 		size_t distance = edit_distance(typed, key->name);
 
-		if (key->read && distance < least) {
+		if (distance < least) {
 			least = distance;
 			nearest = key->name;
 		}
@@ -120,8 +119,6 @@ static void gather_pair(struct gathering *gathering, const struct value *name, i
 
 	value.key = key;
 	value.line = name->line;
-	if (!key->read)
-		value_fail(&value, "not available in this version; remove the key");
 	if (seen_on_line[row])
 		value_fail(&value, "already given on line %zu; keep one of the two",
 			   seen_on_line[row]);
@@ -223,8 +220,7 @@ void value_each_of_some(const struct value *list,
 			   list->key->required ? "" : ", or remove the key");
 }
 
-unsigned value_choice(const struct value *value, const char *const *choices,
-		      const char *const *reserved)
+unsigned value_choice(const struct value *value, const char *const *choices)
 {
 	const char *text = value_text(value);
 	char names[CONFIG_MESSAGE_BYTES] = "";
@@ -234,9 +230,5 @@ unsigned value_choice(const struct value *value, const char *const *choices,
 			return i;
 		append_name(names, choices[i]);
 	}
-	for (; reserved && *reserved; reserved++)
-		if (strcasecmp(text, *reserved) == 0)
-			value_fail(value, "\"%s\" is not available in this version; use %s", text,
-				   names);
 	value_fail(value, "unknown value \"%.80s\"; use one of: %s", text, names);
 }

@@ -37,7 +37,6 @@ struct value {
 /* A table ends with a nameless row. Keys are read in the table's order, not the file's. */
 struct key {
 	const char *name;
-	/* NULL for a name that is reserved for a later version. */
 	void (*read)(const struct value *value, void *field);
 	size_t offset;          /* of the field in the mapping's target */
 	const char *required;   /* an example of the value, if the key must be given */
@@ -71,7 +70,6 @@ void value_each_of_some(const struct value *list,
 
 /* It lives as long as the reader, and holds no NUL. */
 const char *value_text(const struct value *value);
-/* An index into `choices`, which ends with NULL. `reserved` names later versions' choices. */
-unsigned value_choice(const struct value *value, const char *const *choices,
-		      const char *const *reserved);
+/* An index into `choices`, which ends with NULL. */
+unsigned value_choice(const struct value *value, const char *const *choices);
 #define CHOICES(...) ((const char *const[]){__VA_ARGS__, NULL})

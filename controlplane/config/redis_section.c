@@ -35,7 +35,7 @@ static void read_missing_stock(const struct value *value, void *target)
 {
 	struct redis_config *redis = target;
 
-	redis->missing_is_sold_out = value_choice(value, CHOICES("admit", "sold_out"), NULL);
+	redis->missing_is_sold_out = value_choice(value, CHOICES("admit", "sold_out"));
 	if (redis->missing_is_sold_out && !redis->stock_key.count)
 		value_fail(value, "every item would be sold out; add redis.stock_key");
 }

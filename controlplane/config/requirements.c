@@ -8,7 +8,7 @@ static void read_format(const struct value *value, void *format)
 {
 #define X(name) #name,
 	*(enum parameter_format *)format =
-		value_choice(value, (const char *const[]){PARAMETER_FORMATS(X) NULL}, NULL);
+		value_choice(value, (const char *const[]){PARAMETER_FORMATS(X) NULL});
 #undef X
 }
 
@@ -62,9 +62,8 @@ static void read_requirement(const struct value *value, void *target)
 
 	/* The last is here for the error's sake: what has a colon never comes this far. */
 	bool *needs[] = {&rules->needs_user, &rules->needs_reservation, &rules->has_purchase_limit};
-	bool *need = needs[value_choice(
-		value, CHOICES("user", "reservation", "purchase_limit", "a source like query:NAME"),
-		NULL)];
+	bool *need = needs[value_choice(value, CHOICES("user", "reservation", "purchase_limit",
+						       "a source like query:NAME"))];
 
 	require_user(value, draft->service->user_sources.count > 0);
 	*need = rules->needs_user = true;

@@ -89,7 +89,7 @@ static void read_item_format(const struct value *value, void *target)
 {
 	struct policy_route *route = target;
 
-	route->item_format = value_choice(value, CHOICES("text", "integer"), NULL);
+	route->item_format = value_choice(value, CHOICES("text", "integer"));
 	route_require_item(value, route);
 }
 
@@ -142,7 +142,7 @@ static void read_sold_out(const struct value *value, void *target)
 {
 	struct policy_route *route = target;
 
-	value_choice(value, CHOICES("ignore"), NULL);
+	value_choice(value, CHOICES("ignore"));
 	route_require_item(value, route);
 	route->ignores_sold_out = true;
 }

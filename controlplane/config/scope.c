@@ -9,7 +9,7 @@
 
 static bool is_fleet(const struct value *value)
 {
-	if (value_choice(value, CHOICES("box", "fleet"), NULL) == 0)
+	if (value_choice(value, CHOICES("box", "fleet")) == 0)
 		return false;
 	if (!value->reader->config->redis.configured)
 		value_fail(value, "boxes share a rule through Redis; add redis.url, the same on "

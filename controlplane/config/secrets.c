@@ -132,8 +132,7 @@ void read_lottery_secret(const struct value *value, void *secret)
 
 static void read_proof(const struct value *value, void *proof)
 {
-	*(enum user_proof *)proof =
-		USER_SIGNED + value_choice(value, CHOICES("signed", "jwt"), NULL);
+	*(enum user_proof *)proof = USER_SIGNED + value_choice(value, CHOICES("signed", "jwt"));
 }
 
 static struct policy_text claim_text(const struct value *value, const struct service_rules *rules)

@@ -20,7 +20,7 @@ static void read_certificates(const struct value *value, void *range)
 
 static void read_min_version(const struct value *value, void *field)
 {
-	*(bool *)field = value_choice(value, CHOICES("1.2", "1.3"), NULL) == 1;
+	*(bool *)field = value_choice(value, CHOICES("1.2", "1.3")) == 1;
 }
 
 static const struct key rate_keys[] = {
@@ -102,7 +102,7 @@ void read_mode(const struct value *value, void *draft)
 {
 	const struct policy_service *service = &((struct service_draft *)draft)->service;
 
-	if (value_choice(value, CHOICES("http", "tcp"), NULL) == 0)
+	if (value_choice(value, CHOICES("http", "tcp")) == 0)
 		return;
 	value_each_pair(value->parent, refuse_unless_about_addresses, (void *)value);
 	if (service->routes.count > 0 || service->tls.certificates.count > 0)

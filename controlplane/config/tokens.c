@@ -17,7 +17,7 @@ static void read_step(const struct value *value, void *field)
 
 static void read_occasion(const struct value *value, void *only_when_busy)
 {
-	*(bool *)only_when_busy = value_choice(value, CHOICES("always", "busy"), NULL);
+	*(bool *)only_when_busy = value_choice(value, CHOICES("always", "busy"));
 }
 
 static const struct key demand_keys[] = {

@@ -65,8 +65,7 @@ void value_warn(const struct value *value, const char *format, ...)
 
 bool value_boolean(const struct value *value)
 {
-	return value_choice(value, CHOICES("true", "false", "yes", "no", "on", "off"), NULL) % 2 ==
-	       0;
+	return value_choice(value, CHOICES("true", "false", "yes", "no", "on", "off")) % 2 == 0;
 }
 
 struct prefix value_list_entry(const struct value *value)
