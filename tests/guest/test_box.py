@@ -174,6 +174,7 @@ def test_bird_speaks_bgp_on_a_vfio_port(lab, guest, sale):
                             ipv4 {{ import all; export all; }}; }}"""
 
     deploy(lab, guest, {"device": VIRTIO, "tap": "rushgate0"}, [1, 2])
+    assert "tx-checksumming: on" in lab.switch.run("ethtool", "--show-offload", "nic04").stdout
     lab.switch.ip(f"address add {on_link(ROUTER)} dev outside")
     router = lab.switch.start("bird", "-f", "-s", lab.directory / "bird.ctl", "-c",
                               lab.write("bird.conf", bird(ROUTER, 65002, GATEWAY, 65001)))
