@@ -7,8 +7,8 @@
 #define MOST_NODES 4096
 
 static const char *const reloaded_sections[] = {
-	"pools", "services",  "responses", "timeouts",
-	"sizes", "blacklist", "allowlist", "control.verdict_log",
+	"pools",     "services",  "responses",           "timeouts",    "sizes",
+	"blacklist", "allowlist", "control.verdict_log", "secret_file",
 };
 
 static bool is_reloaded(const char *section)

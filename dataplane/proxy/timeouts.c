@@ -29,7 +29,6 @@ static enum session_wait wait_of(const struct session *session)
 			       ? WAIT_MORE_BODY
 			       : WAIT_BACKEND;
 	case PHASE_AWAIT_PAGE:
-		return WAIT_BACKEND;
 	case PHASE_QUEUED:
 		return WAIT_BACKEND;
 	case PHASE_FINISH_BODY:

@@ -12,6 +12,7 @@ from urllib.parse import quote
 from zoneinfo import ZoneInfo
 
 import pytest
+import yaml
 
 from lab.messages import fetch, response
 from lab.process import wait_until
@@ -105,6 +106,18 @@ def test_the_backend_hears_only_of_verified_users(backend, start_gateway, secret
     gateway.cli("block", "--user", "ann")
     assert ask("/", as_user(good)) == "blacklisted"
     assert_every_refusal_was_at_the_door(gateway)
+
+
+@one_driver
+def test_a_reload_brings_a_first_secret(backend, start_gateway, secret_file, ask):
+    gateway = start_gateway([BUY])
+    config = yaml.safe_load(gateway.config_path.read_text()) | {"secret_file": str(secret_file)}
+    config["services"][0]["user"] = {"from": "cookie:uid", "verify": "signed"}
+    config["services"][0]["routes"][0]["require"] = "user"
+    gateway.config_path.write_text(yaml.safe_dump(config))
+    gateway.cli("reload")
+    assert ask("/buy/1", as_user("ann")) == "login_required"
+    assert ask("/buy/1", as_user(shop.signed_user(SECRET, "ann", FAR))) == "admitted"
 
 
 @one_driver
