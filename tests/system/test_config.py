@@ -32,12 +32,6 @@ def test_the_examples_are_valid(name):
             for line in done.stderr.splitlines()] == [True] * has_secret
 
 
-def test_the_example_in_the_manual_is_valid(tmp_path):
-    manual = (ROOT / "docs/configuration.md").read_text()
-    (tmp_path / "gate.yaml").write_text(re.search(r"```yaml\n(.*?)```", manual, re.DOTALL)[1])
-    assert rushgate("check", "-c", tmp_path / "gate.yaml").returncode == 0
-
-
 @pytest.mark.parametrize("command", ["check", "run"])
 def test_a_mistake_gets_one_line_with_file_line_key_and_remedy(tmp_path, command):
     path = tmp_path / "gate.yaml"

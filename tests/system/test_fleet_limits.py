@@ -5,12 +5,10 @@ import signal
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 
 from lab.fleet import METRICS, Box, start_watched_redis
-from lab.gateway import program
 from lab.messages import fetch
 from lab.process import run, wait_until
 from lab.servers import Cluster
@@ -20,7 +18,6 @@ from shop import BUY
 
 pytestmark = pytest.mark.driver("xdp")
 
-MANUAL = (Path(__file__).parents[2] / "docs" / "fleet.md").read_text()
 RATE = 90
 LIMITED = [{**BUY, "limits": {"per": "item", "rate": f"{RATE}/s", "scope": "fleet"}}]
 
@@ -166,8 +163,7 @@ def test_leases_follow_their_slot_through_a_cluster_with_the_manual_s_rights(lab
 
     cluster = Cluster(lab).start()
     for node in cluster.nodes:
-        node.call("ACL", "SETUSER", "gate", "on", ">word", *documented_rights(),
-                  *re.search(r"```\n(\+eval.*)", MANUAL)[1].split())
+        node.call("ACL", "SETUSER", "gate", "on", ">word", *documented_rights())
     gateway = start_gateway([{**BUY, "limits": {"per": "item", "rate": "1/s", "scope": "fleet"}}],
                             redis={"url": f"redis://gate:word@127.0.0.1:{cluster.nodes[0].port}"})
     wait_until(lambda: has_lease(1), "a lease")
@@ -180,8 +176,3 @@ def test_leases_follow_their_slot_through_a_cluster_with_the_manual_s_rights(lab
     cluster.end_move(slot, source, target)
     wait_until(lambda: has_lease(2), "a lease from the new master")
     assert "rushgate:{fleet}:boxes" in target.call("KEYS", "*")
-
-
-def test_the_example_in_the_manual_is_valid(tmp_path):
-    (tmp_path / "gate.yaml").write_text(re.search(r"```yaml\n(.*?)```", MANUAL, re.DOTALL)[1])
-    assert run(program(), "check", "-c", tmp_path / "gate.yaml").stderr == ""

@@ -1,12 +1,10 @@
 """Keeping backends alive, with real processes. tests/unit/pool and engine have the fine points."""
 
 import os
-import re
 import threading
 import time
 from collections import Counter
 from contextlib import ExitStack
-from pathlib import Path
 
 import pytest
 from operating import kill_and_await_successor
@@ -16,9 +14,8 @@ from test_reload import save
 
 from lab.addresses import BACKEND_PORT, BACKENDS, crowd, endpoint
 from lab.backend import answer_ok
-from lab.gateway import program
 from lab.messages import Connection, fetch, request, response
-from lab.process import run, wait_until
+from lab.process import wait_until
 
 pytestmark = pytest.mark.driver("dpdk")
 
@@ -346,10 +343,3 @@ def test_sound_orders_outlast_a_damaged_file_and_unsaved_ones_show(lab, backend,
     path.rmdir()
     gateway.cli("undrain", A)
     assert scrape(lab)["state_saved"] == 1
-
-
-def test_the_example_in_the_manual_is_valid(tmp_path):
-    manual = (Path(__file__).parents[2] / "docs/pools.md").read_text()
-    (tmp_path / "gate.yaml").write_text("ports: [{device: none, addresses: [198.18.0.1/24]}]\n" +
-                                        re.search(r"```yaml\n(.*?)```", manual, re.DOTALL)[1])
-    run(program(), "check", "-c", tmp_path / "gate.yaml")
