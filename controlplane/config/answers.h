@@ -6,8 +6,10 @@
 /* replies.c, into a struct route_answers. */
 void read_route_responses(const struct value *value, void *answers);
 void read_route_redirect(const struct value *value, void *target);
+/* Once all services have been read. */
+void warn_of_dead_end_redirects(const struct value *services);
 
-/* cache.c, into a struct policy_route whose methods have been read. */
+/* cache.c, into a struct policy_route whose methods and token have been read. */
 void read_route_cache(const struct value *value, void *target);
 
 /* cors.c, into a struct policy_service whose routes have been read. */

@@ -25,5 +25,9 @@ void read_route_cache(const struct value *value, void *target)
 		value_fail(value,
 			   "only replies to GET are cached; add GET to the route's methods, or "
 			   "remove the key");
+	if (route->rules.grant.condition.length > 0)
+		value_warn(value, "token.issue.when would look at the shared page, so one user's "
+				  "approval gives every reader a token; remove one of them, or "
+				  "have the backend mark such replies private");
 	route->answers.cache_ms = (uint32_t)cache_ms;
 }

@@ -1,6 +1,7 @@
 /* `responses`, a route's `redirect`, and the built-in replies, rendered as HTTP. */
 #include <ctype.h>
 
+#include "common/replies.h"
 #include "controlplane/config/answers.h"
 #include "controlplane/config/sections.h"
 
@@ -420,4 +421,49 @@ void read_route_redirect(const struct value *value, void *target)
 			   "\"https://shop.example\" or \"https://{host}:8443\"",
 			   text);
 	add_route_reply(value, route, REPLY_TO_HTTPS, render_redirect(value, authority));
+}
+
+/* A port that is passed through may lead to the shop's own terminator. */
+static bool may_serve_https(const struct policy *policy)
+{
+	for (unsigned i = 0; i < policy->listener_count; i++)
+		if (policy->listeners[i].protocol != PROTOCOL_HTTP)
+			return true;
+	return false;
+}
+
+static bool redirects_to_same_host(const struct policy *policy, uint16_t route)
+{
+	struct span head =
+		policy_span(policy, policy_reply_for(policy, route, REPLY_TO_HTTPS)->head);
+
+	return policy->routes[route].answers.redirects &&
+	       memmem(head.data, head.length, BLANK_HOST, strlen(BLANK_HOST));
+}
+
+void warn_of_dead_end_redirects(const struct value *services)
+{
+	const struct policy *policy = policy_of(services);
+
+	if (may_serve_https(policy))
+		return;
+	for (unsigned s = 0; s < policy->service_count; s++) {
+		const struct policy_service *service = &policy->services[s];
+
+		if (service->trusted_proxies.count > 0)
+			continue;
+		for (uint16_t i = service->routes.first;
+		     i < service->routes.first + service->routes.count; i++) {
+			struct policy_text route = policy->routes[i].name;
+
+			if (redirects_to_same_host(policy, i))
+				value_warn(services,
+					   "route \"%.*s\" of \"%.*s\" redirects to HTTPS, which "
+					   "nothing here serves; add tls, or trusted_proxies if a "
+					   "proxy in front ends TLS",
+					   (int)route.length, policy_span(policy, route).data,
+					   (int)service->name.length,
+					   policy_span(policy, service->name).data);
+		}
+	}
 }

@@ -133,4 +133,5 @@ static void read_service(const struct value *value, void *unused)
 void read_services(const struct value *value, void *unused)
 {
 	value_each_of_some(value, read_service, unused);
+	warn_of_dead_end_redirects(value);
 }
