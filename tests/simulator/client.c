@@ -60,8 +60,9 @@ static void take_reply(struct client *client)
 	order->status = reply->status;
 	CHECK_CLIENT(client, reply->status, "what came is not a reply");
 	if (reply->status == 200) {
-		CHECK_CLIENT(client, order_named_in(reply) == order, "it got another's reply");
-		CHECK_CLIENT(client, order_is_head(order) || span_equal(body, order->reply_body),
+		order->served_by = order_named_in(reply);
+		CHECK_CLIENT(client,
+			     order_is_head(order) || span_equal(body, order->served_by->reply_body),
 			     "a reply's body has changed on the way");
 	} else if (!order_is_head(order)) {
 		CHECK_CLIENT(client,

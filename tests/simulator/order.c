@@ -6,6 +6,8 @@
 
 #define LARGEST_BODY_BYTES 200000
 #define LARGEST_INSPECTED_BYTES 60000
+#define LARGEST_PAGE_BYTES 13000
+#define PAGES 3
 #define REFUSAL_STANDS_NS (10 * NS_PER_S)
 
 #define CHECK_ORDER(order, condition, text)                                         \
@@ -38,12 +40,13 @@ static struct span draw_body(size_t most_bytes)
 static void draw_request(struct order *order)
 {
 	static const char *const methods[] = {"GET", "GET", "GET", "HEAD", "POST", "POST", "POST"};
-	static const enum order_route routes[] = {ROUTE_PLENTIFUL,      ROUTE_PLENTIFUL,
-						  ROUTE_SCARCE,         ROUTE_SCARCE,
-						  ROUTE_SCARCE_IN_BODY, ROUTE_RUSH};
+	static const enum order_route routes[] = {
+		ROUTE_PLENTIFUL,      ROUTE_PLENTIFUL, ROUTE_SCARCE, ROUTE_SCARCE,
+		ROUTE_SCARCE_IN_BODY, ROUTE_RUSH,      ROUTE_PAGE,   ROUTE_PAGE};
 	struct dice *dice = &world.dice;
 
 	order->route = DICE_PICK(dice, routes);
+	order->page = dice_between(dice, 1, PAGES);
 	bool is_inspected = order->route == ROUTE_SCARCE_IN_BODY;
 	order->method = is_inspected ? "POST" : DICE_PICK(dice, methods);
 	if (strcmp(order->method, "POST") != 0)
@@ -62,7 +65,9 @@ struct order *order_draw(size_t most_reply_bytes)
 
 	order->number = order_count++;
 	draw_request(order);
-	order->reply_body = draw_body(MIN(most_reply_bytes, LARGEST_BODY_BYTES));
+	order->reply_body = order->route == ROUTE_PAGE
+				    ? draw_text(dice_between(dice, 0, LARGEST_PAGE_BYTES))
+				    : draw_body(MIN(most_reply_bytes, LARGEST_BODY_BYTES));
 	order->reply_framing = dice_percent(dice, 30) ? FRAMING_CHUNKED : FRAMING_COUNTED;
 	if (dice_percent(dice, 20))
 		order->server_delay_ns = dice_between(dice, 1, 500) * NS_PER_MS;
@@ -94,13 +99,14 @@ void order_write_request(struct order *order, struct bytes *out, bool asks_to_cl
 		[ROUTE_SCARCE] = ("/buy/" ORDER_SCARCE_ITEM),
 		[ROUTE_SCARCE_IN_BODY] = "/order",
 		[ROUTE_RUSH] = "/rush",
+		[ROUTE_PAGE] = "/page",
 	};
 	struct dice *dice = &world.dice;
 
 	order->sent_ns = world_now();
 	order->opens_connection = out->length == 0;
-	bytes_printf(out, "%s %s HTTP/1.1\r\nHost: shop\r\nX-Order: %u\r\nCookie: uid=%u; a=",
-		     order->method, paths[order->route], order->number, order->number);
+	bytes_printf(out, "%s %s?%u HTTP/1.1\r\nHost: shop\r\nX-Order: %u\r\nCookie: uid=%u; a=",
+		     order->method, paths[order->route], order->page, order->number, order->number);
 	bytes_append(out, draw_text(dice_percent(dice, 5) ? dice_between(dice, 300, 5000) : 8));
 	bytes_append(out, SPAN("\r\n"));
 	if (asks_to_close)
@@ -136,6 +142,25 @@ static void check_never_forwarded(const struct order *order, const struct order 
 		    "it was refused, yet reached a server");
 }
 
+static bool is_for_cache(const struct order *order)
+{
+	return order->route == ROUTE_PAGE && order->request_framing == FRAMING_NONE;
+}
+
+static void check_served(const struct order *order)
+{
+	const struct order *source = order->served_by;
+
+	world.tallies.served++;
+	world.tallies.pages_shared += source != order;
+	CHECK_ORDER(order,
+		    source == order || (is_for_cache(order) && is_for_cache(source) &&
+					!order_is_head(source) && source->page == order->page),
+		    "it got another's reply");
+	CHECK_ORDER(order, source->times_read > 0, "no server read it");
+	CHECK_ORDER(order, !order_is_doomed(source), "half a reply passed for a whole one");
+}
+
 static void check_order(const struct order *order)
 {
 	bool may_repeat = order->request_framing == FRAMING_NONE &&
@@ -148,14 +173,12 @@ static void check_order(const struct order *order)
 	case 0:
 		return;
 	case 200:
-		world.tallies.served++;
-		CHECK_ORDER(order, order->times_read > 0, "no server read it");
-		CHECK_ORDER(order, !order_is_doomed(order), "half a reply passed for a whole one");
+		check_served(order);
 		return;
 	case 502:
 	case 504:
 		world.tallies.backend_failures++;
-		/* A healthy order fails only by meeting a pooled connection as it closes. */
+		/* A healthy one met a pooled connection as it closed, or waited for a page. */
 		CHECK_ORDER(order,
 			    world.is_overwhelmed || order_is_doomed(order) ||
 				    (world.servers_misbehave && order->heads_seen == 0),

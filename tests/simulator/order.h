@@ -12,6 +12,7 @@ enum order_route {
 	ROUTE_SCARCE,
 	ROUTE_SCARCE_IN_BODY,
 	ROUTE_RUSH,
+	ROUTE_PAGE, /* cached, so the reply may be that to another order for the same page */
 };
 
 enum server_conduct {
@@ -29,6 +30,7 @@ struct order {
 	unsigned client_port;
 	const char *method;
 	enum order_route route;
+	unsigned page;
 	enum framing request_framing, reply_framing;
 	struct bytes request_body;
 	struct span reply_body;
@@ -40,6 +42,7 @@ struct order {
 	unsigned heads_seen, times_read; /* by servers */
 	uint64_t first_seen_ns;
 	unsigned status;                   /* 0 until its client has a whole reply */
+	const struct order *served_by;     /* the order that its 200 names */
 	const struct order *closed_out_by; /* the refusal that closed the connection before it */
 };
 

@@ -16,6 +16,7 @@
 
 #define IPV4_SERVER "'" SERVER_IPV4 ":8080'"
 #define IPV6_SERVER "'[" SERVER_IPV6 "]:8080'"
+#define PAGE_ROUTE(keys) "{name: page, path: /page, " keys "},"
 
 struct world world;
 
@@ -190,7 +191,9 @@ static void begin_reload(void)
 					      IPV6_SERVER ", " IPV4_SERVER, IPV4_SERVER,
 					      IPV6_SERVER};
 	static const char *const routes[] = {
-		NULL, "{name: spare, path: /spare, limits: [{per: ip, rate: 1/h}]},"};
+		NULL, PAGE_ROUTE(""), PAGE_ROUTE("cache: 5s"),
+		"{name: spare, path: /spare, limits: [{per: ip, rate: 1/h}]}," PAGE_ROUTE(
+			"cache: 1ms")};
 	static const char *const pools[] = {NULL, "{name: spare, servers: [" IPV6_SERVER "]},"};
 	static const char *const rush_limits[] = {NULL, "{per: route, rate: 3/s, burst: 5}"};
 	static const char *const replies[] = {"",
@@ -285,6 +288,7 @@ static void draw_world(uint64_t seed)
 	struct box_options options = {
 		.seed = seed,
 		.servers = IPV4_SERVER ", " IPV6_SERVER,
+		.first_routes = PAGE_ROUTE("cache: 300ms"),
 		.on_packet = leave_box,
 	};
 

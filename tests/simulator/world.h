@@ -33,6 +33,7 @@ struct host {
 	X(conversations)       \
 	X(packets)             \
 	X(served)              \
+	X(pages_shared)        \
 	X(sold_out)            \
 	X(rate_limited)        \
 	X(overloaded)          \
