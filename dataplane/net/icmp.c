@@ -50,6 +50,9 @@ enum icmp_kind icmp_classify(struct network *network, const struct packet *packe
 	} else if (icmp->type == ICMPV6_NEIGHBOUR_SOLICITATION ||
 		   icmp->type == ICMPV6_NEIGHBOUR_ADVERTISEMENT) {
 		return ICMP_KIND_NEIGHBOUR;
+	} else if (icmp->type == ICMPV6_ROUTER_ADVERTISEMENT) {
+		/* It would give the host an address and a default route on the tap. */
+		return drop(network, DROP_NOT_OURS);
 	}
 	return ICMP_KIND_OTHER;
 }

@@ -15,6 +15,9 @@ void links_watch(struct links *links, struct driver *driver, struct crew *crew,
 		const char *device = settings->ports[port].device;
 		bool is_up = state.ports[port].link_up;
 
+		/* Another box, or another NIC, may have had these addresses until now. */
+		if (!links->has_begun)
+			links->announcements_due[port] = 1;
 		if (is_up == links->is_down[port]) {
 			links->is_down[port] = !is_up;
 			links->announcements_due[port] = is_up ? ANNOUNCEMENTS : 0;
@@ -32,4 +35,5 @@ void links_watch(struct links *links, struct driver *driver, struct crew *crew,
 							    : UINT16_MAX);
 		}
 	}
+	links->has_begun = true;
 }

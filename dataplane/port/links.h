@@ -5,6 +5,7 @@
 
 /* Starts zeroed, which takes each link to be up. */
 struct links {
+	bool has_begun;
 	bool is_down[SETTINGS_MAX_PORTS];
 	uint8_t announcements_due[SETTINGS_MAX_PORTS];
 };

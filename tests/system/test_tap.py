@@ -11,7 +11,7 @@ import pytest
 from lab.addresses import CLIENT, CLIENT6, GATEWAY, GATEWAY6, REMOTE, ROUTER, ROUTER6, crowd
 from lab.cable import Trunk
 from lab.capture import Capture
-from lab.frames import ETHER_VLAN, ethernet, ip_packet
+from lab.frames import ETHER_VLAN, ethernet, ip_packet, pseudo_header, with_checksum
 from lab.gateway import Gateway, port_configs, program, shop_config
 from lab.messages import fetch
 from lab.process import run, wait_until
@@ -130,6 +130,27 @@ def test_the_host_sees_the_port_s_vlan_without_a_tag_and_no_other(lab, start_gat
     wait_until(lambda: gateway.stats()["drops"]["not_ours"] > dropped, "the drop")
 
 
+@on_dpdk
+def test_the_tap_takes_over_nothing_of_the_host_s_own_network(lab, start_gateway):
+    own = "198.18.0.77"
+    lab.gateway.sysctl("net.ipv4.ip_forward", 1)
+    lab.gateway.ip("link add inner up type veth peer name far", "link set far up",
+                   f"address add {own}/24 dev inner metric 1024")
+    start_gateway(ports=with_tap(lab, "rushgate0"))
+    assert "dev inner" in lab.gateway.ip(f"route get {CLIENT}")
+    assert lab.gateway.run("cat", "/proc/sys/net/ipv4/conf/rushgate0/forwarding").stdout == "0\n"
+
+    ends, lifetime_s = ("fe80::99", "ff02::1"), 1800
+    advertisement = with_checksum(struct.pack("!BBHBBHII", 134, 0, 0, 64, 0, lifetime_s, 0, 0), 2,
+                                  pseudo_header(*ends, socket.IPPROTO_ICMPV6, 16))
+    lab.client.raw_socket().send(ethernet(lab.client.mac, "33:33:00:00:00:01",
+                                          ip_packet(*ends, socket.IPPROTO_ICMPV6, advertisement)))
+    lab.client.open_socket(kind=socket.SOCK_DGRAM).sendto(b"asks for a MAC", (own, 9))
+    assert_converse(lab.gateway, GATEWAY6, lab.client)  # so the host has dealt with both
+    assert lab.gateway.run("ip", "-6", "route", "show", "default").stdout == ""
+    assert lab.gateway.mac not in lab.client.ip(f"neighbour show {own}")
+
+
 def datagram(lab, source, payload=b""):
     udp = struct.pack("!HHHH", 999, 999, 8 + len(payload), 0) + payload
     return ethernet(lab.client.mac, lab.gateway.mac,
@@ -163,7 +184,7 @@ def test_a_flood_is_limited_and_takes_nothing_from_the_router(lab, start_gateway
     assert dropped > 0
 
 
-def test_a_link_s_return_is_logged_and_announced(lab, start_gateway):
+def test_a_start_and_a_link_s_return_are_announced(lab, start_gateway):
     def await_link(is_up, word):
         wait_until(lambda: f"is {word}" in gateway.log, "the log")
         assert gateway.status()["dataplane"]["ports"][0]["link_up"] == is_up
@@ -175,12 +196,17 @@ def test_a_link_s_return_is_logged_and_announced(lab, start_gateway):
         return all(lab.gateway.mac in lab.client.ip(f"neighbour show {address}")
                    for address in (GATEWAY, GATEWAY6))
 
+    def mislead_the_client():
+        lab.client.ip(*(f"neighbour replace {address} dev eth0 lladdr 02:00:00:00:99:99 nud stale"
+                        for address in (GATEWAY, GATEWAY6)))
+
+    mislead_the_client()
     gateway = start_gateway(ports=with_tap(lab, "rushgate0") if lab.driver == "dpdk"
                             else port_configs(lab))
+    wait_until(knows_the_gateway, "the client to hear of the start")
     lab.switch.ip("link set gateway-eth0 down")
     await_link(False, "down")
-    lab.client.ip(*(f"neighbour replace {address} dev eth0 lladdr 02:00:00:00:99:99 nud stale"
-                    for address in (GATEWAY, GATEWAY6)))
+    mislead_the_client()
     with Capture(lab, lab.client, "arp or icmp6") as capture:
         lab.switch.ip("link set gateway-eth0 up")
         await_link(True, "up")
