@@ -14,7 +14,8 @@ usage() {
 		  --nic INTERFACE  give this kernel interface a queue for each lcore, and spread their
 		                   IRQs over the other CPUs; may repeat
 		  --hugepages MB   of 2 MB pages, on each NUMA node; default: 1024; 0 for none
-		  --force          even for the interface of a default route or an SSH session
+		  --force          even for the interface of a default route or an SSH session, or for
+		                   over three quarters of a node's memory
 		  --dry-run        print the changes, and make none
 		  --root DIR       for tests: use DIR/sys, DIR/proc and so on, and the tools in DIR/bin
 		Every change lasts until revert or a reboot.
@@ -161,6 +162,20 @@ hugepage_mount() {
 	awk '$3 == "hugetlbfs" { print $2; exit }' "$root/proc/mounts"
 }
 
+# The kernel would hand over all that it can, and then kill programs for want of memory.
+check_hugepages() {
+	local pool memory
+	[[ -z $force ]] || return 0
+	while read -r pool; do
+		memory=$(grep -hs MemTotal "$pool/../../meminfo" "$root/proc/meminfo" |
+			awk 'NR == 1 { print int($(NF - 1) / 1024) }') || true
+		[[ -z $memory ]] || ((hugepage_megabytes <= memory * 3 / 4 ||
+			hugepage_megabytes <= 2 * 10#0$(value_of "$pool/nr_hugepages"))) ||
+			fail "node $(node_of_pool "$pool") has $memory MB, too little for" \
+				"$hugepage_megabytes MB of hugepages: lower --hugepages, or add --force"
+	done < <(pools_by_node)
+}
+
 # Never lowers a pool: another program may count on it.
 reserve_hugepages() {
 	local pool pools pages=$(((hugepage_megabytes + 1) / 2))
@@ -200,7 +215,7 @@ label_devices() {
 
 # Our address and the peer's. sudo drops SSH_CONNECTION, so the sockets are looked at too.
 ssh_sessions() {
-	awk 'NF == 4 { print $3, $1 }' <<<"${SSH_CONNECTION:-}"
+	awk '{ gsub(/::ffff:|%[^ ]*/, "") } NF == 4 { print $3, $1 }' <<<"${SSH_CONNECTION:-}"
 	tool ss --no-header --tcp --numeric --processes state established |
 		awk '/"(sshd|sshd-session|dropbear)"/ || $3 ~ /:22$/ { print $3, $4 }' |
 		sed -E 's/:[0-9]+( |$)/\1/g; s/[][]|::ffff:|%[^ ]*//g'
@@ -213,6 +228,8 @@ lifelines() {
 		tool ip -oneline $family route show table all default |
 			label_devices "the default route" || return
 	done
+	# The kernel does not show which of its bridges rests on which port.
+	label_devices "a bridge of Open vSwitch" <<<"dev ovs-system"
 	sessions=$(ssh_sessions) || return
 	while read -r own peer; do
 		[[ $own ]] || continue
@@ -274,6 +291,9 @@ check_device() {
 	for interface in $(interfaces_of "$1"); do
 		guard "$interface" "the kernel would lose it"
 	done
+	for interface in "$device"/virtfn*/net/*; do
+		guard "${interface##*/}" "as a virtual function of $1 it would vanish"
+	done
 	for other in "$device"/iommu_group/devices/*; do
 		other=${other##*/}
 		driver=$(link_name "$pci/devices/$other/driver")
@@ -310,6 +330,19 @@ bind_device() {
 		rebind "$1" "$override"
 		problem "vfio-pci refused $1, which has its own driver back: see \`dmesg\`"
 	fi
+}
+
+# give_back ADDRESS OVERRIDE
+give_back() {
+	local device=$pci/devices/$1
+	[[ -d $device ]] || return 0
+	[[ $dry_run ]] || echo "$2" >"$device/driver_override"
+	# One that has a driver of the kernel's again may be in use, and an unbind would cut it off.
+	[[ $(link_name "$device/driver") =~ ^(|vfio-pci)$ ]] || return 0
+	will "give $1 back to the kernel, without its addresses" || return 0
+	rebind "$1" "$2"
+	[[ $(link_name "$device/driver") != vfio-pci ]] || return
+	[[ -L $device/driver ]] || note "no driver has taken $1: load its module with \`modprobe\`"
 }
 
 # The kernel would make an unbind wait for as long as the device is open.
@@ -376,6 +409,8 @@ irqs_of() {
 
 spread_irqs() {
 	local irq near choices turn=0
+	[[ $(irqs_of "$1") ]] ||
+		note "$1 has no IRQs to spread; for a bond, bridge or VLAN, name the NICs under it"
 	near=$(cpus_in_file "$pci/devices/$(pci_address_of "$1")/local_cpulist")
 	near=$(cpus_inside "$near" "$housekeeping")
 	read -ra choices <<<"${near:-$housekeeping}"
@@ -526,6 +561,7 @@ command_apply() {
 	done
 	for each in "${devices[@]}"; do check_device "$each"; done
 	for each in "${nics[@]}"; do check_nic "$each"; done
+	check_hugepages
 
 	reserve_hugepages
 	for each in "${devices[@]}"; do bind_device "$each"; done
@@ -549,10 +585,10 @@ undo() {
 		tool umount "$root$2"
 		;;
 	driver)
-		will "give $2 back to the kernel, without its addresses" || return 0
-		rebind "$2" "$3"
+		give_back "$2" "$3"
 		;;
 	queues)
+		[[ -d $root/sys/class/net/$2 && $(queues_now "$2") != "$3" ]] || return 0
 		will "set the queues of $2 back to $3" || return 0
 		tool ethtool --set-channels "$2" combined "$3"
 		;;

@@ -39,7 +39,7 @@ def guest(booted):
     yield booted
     print(booted.console)  # shown after a failure
     booted.run("""
-        systemctl stop rushgate rushgate-prepare
+        systemctl stop rushgate
         rushgate-prepare revert
         udevadm settle
         journalctl --rotate --vacuum-time=1s --quiet

@@ -219,6 +219,7 @@ def test_the_unit_reloads_is_watched_and_goes_with_its_package(lab, guest, sale)
     assert pid("dataplane") not in (None, dataplane), "an upgrade restarts it"
     guest.run("systemctl stop rushgate")
     assert unit(guest, "Result") == "success"
-    guest.run("systemctl start rushgate; dpkg --remove rushgate 2>/dev/null")
+    guest.run("rushgate-prepare revert; systemctl start rushgate")  # which prepares the box again
+    guest.run("dpkg --remove rushgate 2>/dev/null")
     assert unit(guest, "MainPID") == "0"
     guest.run("dpkg --install /root/rushgate_*.deb 2>/dev/null")

@@ -108,6 +108,24 @@ def test_it_sees_through_a_bridge_and_yields_to_force(lab, box, prepare, refused
     assert box.driver(MANAGEMENT_PCI) == "vfio-pci"
 
 
+def test_it_sees_what_rests_on_a_nic_unseen(lab, box, refused):
+    box.update({"sys/class/net/ovs-system/lower_eth7": ""})
+    assert "eth7 carries a bridge of Open vSwitch" in refused(*APPLY[:5])
+    (box.root / "sys/class/net/ovs-system/lower_eth7").unlink()
+
+    lab.client.ip(f"route add default via {ROUTER}")
+    box.update({f"{DEVICES}/{PCI}/virtfn0/net/eth0/mtu": 1500})
+    assert f"as a virtual function of {PCI}" in refused(*APPLY[:5])
+
+
+def test_hugepages_leave_the_kernel_some_memory(box, prepare, refused):
+    box.update({"sys/devices/system/node/node1/meminfo": f"Node 1 MemTotal:  {4 << 20} kB"})
+    assert "node 1 has 4096 MB" in refused(*APPLY, "--hugepages", 3074)
+    prepare(*APPLY, "--hugepages", 3072)
+    prepare(*APPLY, "--hugepages", 3074, "--force")
+    assert "nothing to change" in prepare(*APPLY, "--hugepages", 3074)
+
+
 @pytest.mark.parametrize("address", [CLIENT, CLIENT6])
 def test_it_leaves_an_ssh_session_s_interface(lab, refused, address):
     """sshd is known by its name, whatever its port."""
@@ -147,3 +165,21 @@ def test_a_nic_that_vfio_refuses_gets_its_driver_back(box, prepare):
     box.update({"vfio-refuses": ""})
     assert f"vfio-pci refused {PCI}" in prepare(*APPLY[:5], exit_code=1)
     assert (box.driver(PCI), box[f"{DEVICES}/{PCI}/driver_override"]) == ("ixgbe", "")
+
+
+def test_revert_resets_no_nic_that_was_given_back_by_hand(box, prepare):
+    prepare(*APPLY)
+    box.bind(PCI, "ixgbe")
+    box.update({"sys/bus/pci/drivers/ixgbe/unbind": "", "queues": 8, "calls": ""})
+    prepare("revert")
+    assert box["sys/bus/pci/drivers/ixgbe/unbind"] == "" and "--set-channels" not in box["calls"]
+
+
+def test_a_revert_that_fails_says_so_and_can_be_repeated(box, prepare):
+    prepare(*APPLY[:5])
+    udevadm = box["bin/udevadm"]
+    box.update({"bin/udevadm": "#!/bin/sh"})  # so the NIC stays with vfio-pci
+    assert f"cannot undo the change to {PCI}" in prepare("revert", exit_code=1)
+    box.update({"bin/udevadm": udevadm})
+    prepare("revert")
+    assert box.driver(PCI) == "ixgbe"
