@@ -9,7 +9,7 @@ import pytest
 from lab.addresses import GATEWAY
 from lab.gateway import Gateway, port_configs, program, shop_config
 from lab.messages import fetch
-from lab.servers import Redis
+from lab.servers import Cluster, Redis, Sentinel
 from machine import CPUS, DEVICES, PCI, Machine, affinity, governor, hugepages
 
 on_dpdk = pytest.mark.driver("dpdk")
@@ -90,6 +90,15 @@ def test_a_refused_login_is_named_without_the_password(lab):
     found = troubles(lab, {"redis": {"url": "redis://:hunter2@127.0.0.1:6379/0"}},
                      levels=("problem", "warning"))["redis"]
     assert "refuses the login" in found and "hunter2" not in found
+
+
+@on_dpdk
+def test_it_finds_the_masters_of_sentinel_and_cluster(lab, redis):
+    cluster = Cluster(lab).start()
+    for servers in Sentinel(redis).start(), cluster:
+        assert troubles(lab, {"redis": {"url": servers.url}}) == {}
+    cluster.nodes[-1].process.stop()
+    assert "no connection" in troubles(lab, {"redis": {"url": cluster.url}})["redis"]
 
 
 @on_dpdk
