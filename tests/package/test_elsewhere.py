@@ -4,6 +4,7 @@ RUSHGATE_PACKAGE names the Debian package, which is only unpacked. tests/guest i
 """
 
 import os
+import re
 import shlex
 import shutil
 from pathlib import Path
@@ -43,21 +44,35 @@ def prefix(request, tmp_path_factory):
     shutil.rmtree(directory)
 
 
-def without_checkout(*command):
+@pytest.fixture(scope="module")
+def only_declared_drivers(tmp_path_factory):
+    """A command that leaves DPDK only the drivers which the package's Depends would bring."""
+    depends = run("dpkg-deb", "--field", os.environ["RUSHGATE_PACKAGE"], "Depends").stdout
+    brought = run("apt-cache", "depends", "--recurse", "--important",
+                  *re.findall(r"librte-[\w-]+", depends)).stdout
+    files = run("dpkg", "--listfiles", *re.findall(r"(?m)^librte-.*", brought)).stdout
+    drivers = re.findall(r"(?m)^.*/pmds-[^/\n]*/.*", files)
+    directory = tmp_path_factory.mktemp("drivers")
+    run("cp", "--archive", *drivers, directory)
+    return ["mount", "--bind", str(directory), str(Path(drivers[0]).parent)]
+
+
+def without_checkout(*command, first=("true",)):
     return ("unshare", "--mount", "sh", "-ec", "\n".join(map(shlex.join, [
+        first,
         ["cd", "/"], ["mount", "-t", "tmpfs", "none", str(CHECKOUT)],
         ["exec", "env", "-i", *map(str, command)]])))
 
 
 @pytest.mark.parametrize("driver", DRIVERS)
-def test_it_holds_a_sale(prefix, driver, monkeypatch):
+def test_it_holds_a_sale(prefix, driver, only_declared_drivers, monkeypatch):
     monkeypatch.setenv("RUSHGATE_PREFIX", str(prefix))
     with Lab(driver=driver) as lab:
         redis = Redis(lab).start()
         gateway = Gateway(lab, shop_config(lab, ROUTES, redis={"url": redis.url}))
         lab.gateway.run(*without_checkout(program(), "doctor", "-c", gateway.config_path))
-        gateway.process = lab.gateway.start(
-            *without_checkout(program(), "run", "-c", gateway.config_path))
+        gateway.process = lab.gateway.start(*without_checkout(
+            program(), "run", "-c", gateway.config_path, first=only_declared_drivers))
         gateway.wait_until_serving()
         Sale(lab, redis).hold()
         gateway.stop()
