@@ -228,9 +228,11 @@ bool backend_step_await_reply(struct proxy *proxy, struct session *session)
 		exchange->keep_alive = false;
 		return answer_begin(proxy, session, REPLY_INVALID, 0);
 	}
+	if (tcp_awaits_input(backend))
+		return false;
 	if (stream_length(&backend->receive.bytes) > 0) {
 		request_drop_kept_head(proxy, session);
-	} else if (tcp_input_has_ended(backend) && exchange->may_retry) {
+	} else if (exchange->may_retry) {
 		count_event(proxy->network->counters, EVENT_BACKEND_RETRIES);
 		exchange->may_retry = false;
 		return connect_to_server(proxy, session, false);

@@ -68,8 +68,8 @@ static enum relay_status await_input(const struct relay *relay, struct tcp_stack
 	return RELAY_DONE;
 }
 
-static enum relay_status pass_body(struct relay *relay, const struct relay_context *context,
-				   struct tcp_endpoint *from, struct tcp_endpoint *to)
+enum relay_status relay_pass_body(struct relay *relay, const struct relay_context *context,
+				  struct tcp_endpoint *from, struct tcp_endpoint *to)
 {
 	for (;;) {
 		struct span piece = stream_peek(&from->receive.bytes, 0);
@@ -97,12 +97,4 @@ static enum relay_status pass_body(struct relay *relay, const struct relay_conte
 		if (piece.length == 0)
 			return await_input(relay, context->tcp, from, to);
 	}
-}
-
-enum relay_status relay_run(struct relay *relay, const struct relay_context *context,
-			    struct tcp_endpoint *from, struct tcp_endpoint *to)
-{
-	if (relay->status == RELAY_RUNNING)
-		relay->status = (uint8_t)pass_body(relay, context, from, to);
-	return relay->status;
 }

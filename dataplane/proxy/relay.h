@@ -34,6 +34,15 @@ void relay_start(struct relay *relay, const struct http_head *head, bool writes_
 /* Passes every byte as it is, until the sender closes. */
 void relay_start_tunnel(struct relay *relay);
 
+/* For relay_run alone. */
+enum relay_status relay_pass_body(struct relay *relay, const struct relay_context *context,
+				  struct tcp_endpoint *from, struct tcp_endpoint *to);
+
 /* With `to` NULL, the body is read and thrown away. */
-enum relay_status relay_run(struct relay *relay, const struct relay_context *context,
-			    struct tcp_endpoint *from, struct tcp_endpoint *to);
+static inline enum relay_status relay_run(struct relay *relay, const struct relay_context *context,
+					  struct tcp_endpoint *from, struct tcp_endpoint *to)
+{
+	if (relay->status == RELAY_RUNNING)
+		relay->status = (uint8_t)relay_pass_body(relay, context, from, to);
+	return relay->status;
+}

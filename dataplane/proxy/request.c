@@ -85,7 +85,8 @@ void request_drop_kept_head(struct proxy *proxy, struct session *session)
 {
 	session->exchange.may_retry = false;
 	/* Only the reply will say which of its fields choose the page. */
-	if (UNLIKELY(session->exchange.caching.role == CACHING_FETCHES))
+	if (UNLIKELY(session->exchange.caching.role == CACHING_FETCHES) ||
+	    session->exchange.kept_head_bytes == 0)
 		return;
 	tcp_consume(proxy->tcp, &session->tcp, session->exchange.kept_head_bytes);
 	session->exchange.kept_head_bytes = 0;
@@ -312,6 +313,8 @@ bool request_step_head(struct proxy *proxy, struct session *session)
 	struct exchange *exchange = &session->exchange;
 	struct http_request http;
 
+	if (tcp_awaits_input(&session->tcp))
+		return false;
 	/* A client that reads no replies gets no more of them. */
 	if (tcp_send_room(proxy->tcp, &session->tcp) == 0)
 		return false;

@@ -169,6 +169,12 @@ static inline bool tcp_input_has_ended(const struct tcp_endpoint *endpoint)
 					 : tcp_wire_has_ended(endpoint);
 }
 
+/* Nothing is there to read, and more may come. */
+static inline bool tcp_awaits_input(const struct tcp_endpoint *endpoint)
+{
+	return stream_length(&endpoint->receive.bytes) == 0 && !tcp_input_has_ended(endpoint);
+}
+
 /* They ended with the peer's close, and not with a reset. */
 static inline bool tcp_input_is_whole(const struct tcp_endpoint *endpoint)
 {
