@@ -141,11 +141,15 @@ static void answer(struct client *client)
 	if (is_only_in_memory(client))
 		json_array_append_new(notes, json_string("it is not saved yet, and a restart would "
 							 "lose it; see `rushgate status`"));
+
+	char until[TEXT_UNTIL_BYTES] = "";
+	if (change->kind == CHANGE_BAN)
+		text_until(change->until_ms, until);
 	client_answer(client,
 		      json_pack("{so sb so}", "message",
-				text_json_format("%s%s %s",
+				text_json_format("%s%s %s%s",
 						 change->list == LIST_BLOCKED_USERS ? "user " : "",
-						 name, outcome_of(client)),
+						 name, outcome_of(client), until),
 				"in_redis", client->plane->redis && !pending, "notes", notes),
 		      NULL);
 }

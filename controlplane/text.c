@@ -1,6 +1,7 @@
 #include "controlplane/text.h"
 
 #include <stdarg.h>
+#include <time.h>
 
 #define MAX_TEXT_BYTES 4096
 #define ESCAPE_BYTES 4
@@ -78,5 +79,13 @@ json_t *text_json_format(const char *format, ...)
 char *text_printable(struct span bytes, char *out, size_t capacity)
 {
 	escape(bytes, true, out, capacity);
+	return out;
+}
+
+const char *text_until(int64_t unix_ms, char out[TEXT_UNTIL_BYTES])
+{
+	time_t seconds = (unix_ms + 999) / 1000;
+
+	strftime(out, TEXT_UNTIL_BYTES, " until %FT%TZ", gmtime_r(&seconds, &(struct tm){0}));
 	return out;
 }

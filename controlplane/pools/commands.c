@@ -49,6 +49,7 @@ static json_t *describe_outcome(const struct client *client)
 	const struct request *request = &client->request;
 	int length = request->argument_length;
 	const char *name = request->argument;
+	char until[TEXT_UNTIL_BYTES];
 
 	switch (request->kind) {
 	case REQUEST_DRAIN:
@@ -61,8 +62,10 @@ static json_t *describe_outcome(const struct client *client)
 					length, name);
 	case REQUEST_SHED:
 		return text_json_format(
-			"shedding %d%% of %.*s %s", client->body.data[0], length, name,
-			request->duration_ms ? "for the given time" : "until `unshed`");
+			"shedding %d%% of %.*s%s", client->body.data[0], length, name,
+			request->duration_ms
+				? text_until(unix_time_ms() + (int64_t)request->duration_ms, until)
+				: " until `unshed`");
 	default:
 		return text_json_format(client->was_listed ? "no longer shedding %.*s"
 							   : "%.*s was not being shed",

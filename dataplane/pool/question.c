@@ -148,7 +148,7 @@ uint16_t pools_explain(const struct pools *pools, const struct pool_question *qu
 	static const char *const findings[] = {
 		[POOL_TAKES] = "has room",
 		[POOL_QUEUES] = "is full, so the request would wait in its queue",
-		[POOL_SHEDS_BY_ORDER] = "is spared this route",
+		[POOL_SHEDS_BY_ORDER] = "would not get the request",
 		[POOL_HAS_NO_SERVER] = "has no server that is up",
 		[POOL_SHEDS_AS_SLOW] = "is slow, and sheds this priority",
 		[POOL_SHEDS_AS_FILLING] = "keeps its last places for a higher priority",
