@@ -22,8 +22,8 @@ bool answer_begin(struct proxy *proxy, struct session *session, enum reply_kind 
 
 	caching_fail(proxy, session, kind);
 	backend_abort(proxy, session);
-	own->kind = reply_wording(kind, retry_after_s);
-	own->retry_after_s = retry_after_s;
+	*own = (struct own_reply){.kind = reply_wording(kind, retry_after_s),
+				  .retry_after_s = retry_after_s};
 	if (UNLIKELY(kind == REPLY_NOT_OPEN))
 		own->opens_at_s = http_opening_time(
 			proxy->network->now_ns, judge_unix_offset_ns(proxy->judge), retry_after_s);

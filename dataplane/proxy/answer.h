@@ -18,8 +18,6 @@ struct request_notes {
 	uint64_t origin_mark; /* 0 unless its origin is allowed */
 	uint64_t admitted_at_ns;
 	struct token token;
-	bool is_secure; /* to us, or to a trusted proxy */
-	bool was_judged_with_body;
 };
 
 struct proxy;

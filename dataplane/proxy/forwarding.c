@@ -14,7 +14,7 @@ static struct span verified_user(struct proxy *proxy, struct session *session,
 		.service = session->service,
 		.client = session->peer,
 		.http = http,
-		.has_body = exchange->notes.was_judged_with_body,
+		.has_body = exchange->was_judged_with_body,
 	};
 	struct admission admission;
 
@@ -102,7 +102,7 @@ static struct http_token_addition token_for(const struct proxy *proxy,
 		.text = token_format(&exchange->notes.token, text),
 		.name = policy_span(policy, grant->header),
 		.is_cookie = grant->is_cookie,
-		.is_secure = exchange->notes.is_secure,
+		.is_secure = exchange->is_secure,
 		.crosses_sites = session->service->cors.allows_credentials,
 		.ttl_s = grant->ttl_s,
 	};

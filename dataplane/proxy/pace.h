@@ -13,8 +13,8 @@ struct pace {
 	uint64_t waited_ns; /* since the last stride */
 	uint64_t noted_at_ns;
 	uint32_t mark; /* the client's position at the last stride */
-	uint32_t periods_missed;
-	bool is_waiting;
+	uint32_t periods_missed : 31;
+	bool is_waiting : 1;
 };
 
 /* Grows by each byte that the client sends or acknowledges. */

@@ -28,7 +28,7 @@ static uint64_t page_key(const struct proxy *proxy, const struct session *sessio
 		request->host,
 		request->target,
 	};
-	uint64_t hash = session->exchange.notes.is_secure;
+	uint64_t hash = session->exchange.is_secure;
 
 	for (size_t i = 0; i < ARRAY_LENGTH(parts); i++)
 		hash = hash_bytes(&proxy->cache.key, hash, parts[i].data, parts[i].length);

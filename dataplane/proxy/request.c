@@ -197,7 +197,7 @@ static bool pass_on(struct proxy *proxy, struct session *session,
 	bool is_for_user = false;
 
 	exchange->notes.admitted_at_ns = proxy->network->now_ns;
-	exchange->notes.was_judged_with_body = request->has_body;
+	exchange->was_judged_with_body = request->has_body;
 	if (proxy->policy->routes[exchange->route].rules.grant.step.length > 0 ||
 	    (is_cached && session->service->rules.user_proof != USER_UNVERIFIED))
 		is_for_user = describe(proxy, session, request);
@@ -254,8 +254,7 @@ static bool judge(struct proxy *proxy, struct session *session, const struct htt
 	struct ruling ruling;
 
 	if (LIKELY(!proxy->policy->answers.has_any) ||
-	    !own_answer(proxy->judge, proxy->workspace, &request, exchange->notes.is_secure,
-			&ruling))
+	    !own_answer(proxy->judge, proxy->workspace, &request, exchange->is_secure, &ruling))
 		ruling = admit(proxy->judge, proxy->workspace, &request,
 			       lack == EVENT_COUNT ? ADMIT_SPEND : ADMIT_CHECK,
 			       proxy->network->now_ns);
@@ -287,8 +286,8 @@ static void note_head(struct session *session, const struct http_request *http)
 	const struct http_head *head = &http->head;
 
 	exchange->kept_head_bytes = (uint32_t)head->bytes.length;
-	exchange->notes.is_secure = session_is_secure(session) ||
-				    (session->peer_is_trusted && http_forwarded_securely(head));
+	exchange->is_secure = session_is_secure(session) ||
+			      (session->peer_is_trusted && http_forwarded_securely(head));
 	exchange->is_http10 = head->is_http10;
 	exchange->keep_alive = head->keep_alive;
 	exchange->wants_upgrade = head->upgrade;

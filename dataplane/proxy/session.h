@@ -64,7 +64,10 @@ struct exchange {
 	struct section_reader head_reader; /* the request's, then the reply's */
 	struct held_body held;
 	struct relay upload;
-	struct relay download;
+	union { /* whichever reply is being given; each is set whole as it begins */
+		struct relay download;
+		struct own_reply own_reply;
+	};
 
 	/* The head stays in the connection, to be parsed again, for as long as it may be resent. */
 	uint32_t kept_head_bytes;
@@ -76,13 +79,14 @@ struct exchange {
 
 	bool is_head;
 	bool is_http10;
+	bool is_secure; /* to us, or to a trusted proxy */
+	bool was_judged_with_body;
 	bool keep_alive;
 	bool wants_upgrade;
 	bool owes_continue;
 	bool may_retry;
 	bool backend_keeps_alive;
 
-	struct own_reply own_reply;
 	struct waiter waiter;
 	struct dispatch dispatch;
 	struct request_notes notes;
@@ -95,6 +99,7 @@ struct session {
 	struct upstream *upstream;
 	struct address peer; /* the connection's, or the one that its PROXY header names */
 	enum session_phase phase;
+	enum session_standing standing; /* roster.c */
 	uint8_t protocol; /* enum listener_protocol, as it was when the connection opened */
 	bool peer_is_trusted;
 	bool has_admitted; /* a request for a backend; one for the cache leaves no record */
@@ -107,7 +112,6 @@ struct session {
 
 	/* roster.c */
 	TAILQ_ENTRY(session) link;
-	enum session_standing standing;
 	uint32_t buffers_charged;
 	uint32_t address_slot; /* of the client that was last judged, or else of the peer */
 	uint64_t listed_at_ns;
@@ -119,6 +123,9 @@ struct session {
 	uint64_t waiting_since_ns;
 	struct pace pace;
 };
+
+/* With its slots in the tables, an idle connection must cost under 1 KB. */
+_Static_assert(sizeof(struct session) <= 984, "a session has outgrown its budget");
 
 static inline bool session_is_secure(const struct session *session)
 {
