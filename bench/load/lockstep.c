@@ -138,8 +138,8 @@ static void take_reply(struct player *player)
 	const struct segment *reply = memif_read(player->link, &length);
 	struct span payload = SPAN("");
 
-	/* The gateway looks after its backend meanwhile. */
-	if (UNLIKELY(reply->ether_type == htons(ETHERTYPE_ARP) ||
+	/* The gateway announces itself, and looks after its backend meanwhile. */
+	if (UNLIKELY(reply->ether_type != htons(ETHERTYPE_IP) ||
 		     reply->destination == htonl(BACKEND_ADDRESS)))
 		return;
 	if (UNLIKELY(player->open == 0))

@@ -214,7 +214,7 @@ static void take_frame(struct player *player)
 	const struct segment *segment = frame;
 	struct span payload;
 
-	if (UNLIKELY(segment->ether_type == htons(ETHERTYPE_ARP))) {
+	if (UNLIKELY(segment->ether_type != htons(ETHERTYPE_IP))) {
 		if (arp_asks_for(frame, BACKEND_ADDRESS)) {
 			arp_answer(memif_write(player->link, sizeof(struct arp_frame)), frame);
 			player->score.packets++;
