@@ -416,7 +416,6 @@ spread_irqs() {
 	read -ra choices <<<"${near:-$housekeeping}"
 	for irq in $(irqs_of "$1"); do
 		set_irq "$irq" "${choices[turn++ % ${#choices[@]}]}"
-		spread+=" $irq"
 	done
 }
 
@@ -448,6 +447,11 @@ irqs_on_lcores() {
 
 steer_irqs() {
 	local irq cpus nic mask unmoved=() spread=
+	for nic in "${nics[@]}"; do
+		for irq in $(irqs_of "$nic"); do spread+=" $irq"; done
+	done
+	# First, or a round of its own could undo what follows.
+	restrain_irqbalance "$spread"
 	spare_mask "$root/proc/irq/default_smp_affinity"
 	for mask in "$root"/sys/class/net/*/queues/rx-*/rps_cpus; do
 		spare_mask "$mask"
@@ -460,7 +464,6 @@ steer_irqs() {
 	done < <(irqs_on_lcores)
 	((${#unmoved[@]} == 0)) ||
 		note "the kernel places IRQ ${unmoved[*]} itself; isolcpus=managed_irq keeps those away"
-	restrain_irqbalance "$spread"
 }
 
 # A setting of irqbalance's own file, which ours replaces and so must repeat.
@@ -471,7 +474,7 @@ irqbalance_setting() {
 
 restart_irqbalance() {
 	tool systemctl daemon-reload
-	tool systemctl try-restart --no-block irqbalance.service
+	tool systemctl try-restart irqbalance.service
 }
 
 # restrain_irqbalance IRQS: it is to leave those where they are, and all others off the lcores.

@@ -66,7 +66,8 @@ def test_apply_prepares_the_box_once_and_revert_gives_it_back(box, prepare):
     assert box["run/rushgate-prepare/irqbalance"].splitlines()[1:] == [
         "IRQBALANCE_BANNED_CPULIST=3,5,6,7",
         'IRQBALANCE_ARGS="-t5 --banirq=30 --banirq=31 --banirq=32 --banirq=33"']
-    assert "try-restart --no-block irqbalance" in box["calls"]
+    assert "try-restart irqbalance" in box["calls"]
+    assert plan.index("keep irqbalance off") < plan.index("/proc/irq/")
     assert "isolcpus=managed_irq,domain,3,6,7" in plan
 
     prepared = box.settings()
