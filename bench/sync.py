@@ -103,7 +103,6 @@ class Stage:
         return waited_ms
 
     def time_reservation(self, connection: Connection) -> float:
-        await_status(connection, "/bag?sku=1", 200)  # a refusal at the door would close it
         user = f"late{time.monotonic_ns()}"
         waited_ms = time_change(connection, f"/drop?sku=1&uid={user}", 403, 200,
                                 lambda: self.redis.sadd(RESERVED, user))
@@ -114,6 +113,7 @@ class Stage:
         waits: list[float] = []
         started = looked = time.monotonic()
         with Connection.open(self.lab.client) as connection:
+            await_status(connection, "/bag?sku=any", 200)  # a refusal at the door would close it
             while time.monotonic() - started < PATIENCE_S:
                 waits.append(trial(connection))
                 time.sleep(TRIAL_PAUSE_S)
