@@ -29,6 +29,7 @@ REFUSALS = wrk.WORKS[0]
 KEEP_ALIVE_TITLE = "HTTPS refusals on keep-alive connections"
 BUYERS = 32
 BUYER_PAUSE_S = 0.02
+FLOOD_STRETCH = 4  # within one second, the p99 is merely the machine's longest stall
 FLOOD_MARGIN_S = 0.3  # on either side of the buyers' time
 
 
@@ -104,12 +105,13 @@ def sample_flood(lab: Lab, plan: Plan, context: ssl.SSLContext, samples: Samples
     with ExitStack() as cleanup:
         buyers = [cleanup.enter_context(connect(lab.client, context)) for _ in range(BUYERS)]
         time_orders(buyers, 0)  # opens the backend connections
-        flood_s = plan.seconds + 2 * FLOOD_MARGIN_S
+        buying_s = FLOOD_STRETCH * plan.seconds
+        flood_s = buying_s + 2 * FLOOD_MARGIN_S
         flood = lab.client.start(*clients_command(plan, "flood", str(flood_s)))
         flood.wait_until(lambda: "flooding" in flood.log, "the flood")
         time.sleep(FLOOD_MARGIN_S / 2)
         with on_the_clients_core(plan):
-            waits_ms = time_orders(buyers, plan.seconds)
+            waits_ms = time_orders(buyers, buying_s)
         if flood.wait() != 0:
             raise LabError(f"the flood failed:\n{flood.log}")
     samples.buyers_p99_ms.append(quantiles(waits_ms, n=100, method="inclusive")[-1])
