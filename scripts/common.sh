@@ -30,7 +30,7 @@ quietly() {
 install_without_services() (
 	local server new_servers=() policy=/usr/sbin/policy-rc.d
 	# iwpmd comes with DPDK's RDMA drivers.
-	for server in haproxy iwpmd nginx prometheus redis-server; do
+	for server in bird haproxy iwpmd nginx prometheus redis-server; do
 		[[ -e /etc/init.d/$server ]] || new_servers+=("$server")
 	done
 	if [[ ! -e $policy ]]; then
