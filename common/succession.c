@@ -30,15 +30,10 @@ static bool same_pool(const struct succession *succession, uint16_t former, uint
 			 succession->policy->pools[index].name);
 }
 
-static bool same_endpoint(const struct socket_address *a, const struct socket_address *b)
-{
-	return a->port == b->port && address_equal(&a->address, &b->address);
-}
-
 static bool same_server(const struct succession *succession, uint16_t former, uint16_t index)
 {
-	return same_endpoint(&succession->former->servers[former],
-			     &succession->policy->servers[index]);
+	return socket_address_equal(&succession->former->servers[former],
+				    &succession->policy->servers[index]);
 }
 
 static bool same_key(const struct succession *succession, uint16_t former, uint16_t index)
@@ -175,8 +170,8 @@ const struct policy_listener *policy_listener_at(const struct policy *policy,
 						 const struct address *address, uint16_t port)
 {
 	for (unsigned i = 0; i < policy->listener_count; i++)
-		if (same_endpoint(&policy->listeners[i].address,
-				  &(struct socket_address){*address, port}))
+		if (socket_address_equal(&policy->listeners[i].address,
+					 &(struct socket_address){*address, port}))
 			return &policy->listeners[i];
 	return NULL;
 }
@@ -194,7 +189,7 @@ static bool is_among(const struct socket_address *servers, unsigned count,
 		     const struct socket_address *server)
 {
 	for (unsigned i = 0; i < count; i++)
-		if (same_endpoint(&servers[i], server))
+		if (socket_address_equal(&servers[i], server))
 			return true;
 	return false;
 }
