@@ -28,17 +28,13 @@ PRINTF_LIKE(4)
 static void warn(const struct value *value, const struct draft *draft, size_t line_number,
 		 const char *format, ...)
 {
-	struct config *config = value->reader->config;
 	char problem[FRIEND_TEXT_BYTES];
 	va_list arguments;
 
 	va_start(arguments, format);
 	vsnprintf(problem, sizeof(problem), format, arguments);
 	va_end(arguments);
-	if (config->warning_count < CONFIG_MAX_WARNINGS &&
-	    asprintf(&config->warnings[config->warning_count], "%s:%zu: %s", draft->file_name,
-		     line_number, problem) >= 0)
-		config->warning_count++;
+	add_warning(value->reader->config, "%s:%zu: %s", draft->file_name, line_number, problem);
 }
 
 /* Returns whether the line is to be named. */

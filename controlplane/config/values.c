@@ -48,19 +48,27 @@ void read_period_ms(const struct value *value, void *field)
 			   value_text(value));
 }
 
+void add_warning(struct config *config, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	if (config->warning_count < CONFIG_MAX_WARNINGS &&
+	    vasprintf(&config->warnings[config->warning_count], format, arguments) >= 0)
+		config->warning_count++;
+	va_end(arguments);
+}
+
 void value_warn(const struct value *value, const char *format, ...)
 {
-	struct config *config = value->reader->config;
 	char problem[CONFIG_MESSAGE_BYTES];
 	va_list arguments;
 
 	va_start(arguments, format);
 	vsnprintf(problem, sizeof(problem), format, arguments);
 	va_end(arguments);
-	if (config->warning_count < CONFIG_MAX_WARNINGS &&
-	    asprintf(&config->warnings[config->warning_count], "%s:%zu: %s: %s",
-		     value->reader->file_name, value->line, value->key->name, problem) >= 0)
-		config->warning_count++;
+	add_warning(value->reader->config, "%s:%zu: %s: %s", value->reader->file_name, value->line,
+		    value->key->name, problem);
 }
 
 bool value_boolean(const struct value *value)

@@ -49,3 +49,6 @@ uint16_t policy_claim(const struct value *value, uint16_t *count, size_t capacit
 	(&policy_of(value)                                              \
 		  ->array[policy_claim(value, &policy_of(value)->count, \
 				       ARRAY_LENGTH(policy_of(value)->array), #array, range)])
+
+/* Those past CONFIG_MAX_WARNINGS are dropped. */
+PRINTF_LIKE(2) void add_warning(struct config *config, const char *format, ...);
